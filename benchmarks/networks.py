@@ -1,0 +1,113 @@
+"""Network training beside Keras's `fit`: 10 folds, 20 epochs, batches of 32, seconds per fold."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from harness import Comparison, analysis_of, apart, timed, whole_command
+
+from dt_core.simulate.generators import benchmark, eeg
+
+FOLDS, EPOCHS = 10, 20
+SETTINGS = {
+    "classify_over": "category",
+    "xval_type": "kfold",
+    "folds": FOLDS,
+    "validation": 0,
+    "backend_options": {"epochs": EPOCHS, "patience": None},
+}
+
+
+def _layer(kind, **arguments):
+    return {"layer_type": kind, **arguments}
+
+
+HEAD = [_layer("Dropout", rate=0.3), _layer("Dense", units=3, activation="softmax")]
+NETWORKS = {
+    "Dense network, 1,200 × 800": [_layer("Dense", units=64, activation="relu"), *HEAD],
+    "1-D CNN, 1,200 × 800": [
+        _layer("Reshape", target_shape=[800, 1]),
+        _layer("Conv1D", filters=8, kernel_size=16, strides=4, activation="relu"),
+        _layer("Flatten"),
+        _layer("Dense", units=32, activation="relu"),
+        *HEAD,
+    ],
+    "2-D CNN, 400 × 32 × 128": [
+        _layer("Reshape", target_shape=[32, 128, 1]),
+        _layer("Conv2D", filters=8, kernel_size=[1, 15]),
+        _layer("Conv2D", filters=16, kernel_size=[32, 1], activation="relu"),
+        _layer("AveragePooling2D", pool_size=[1, 8]),
+        _layer("Flatten"),
+        *HEAD,
+    ],
+    "2-D CNN with max pooling, 400 × 32 × 128": [
+        _layer("Reshape", target_shape=[32, 128, 1]),
+        _layer("Conv2D", filters=8, kernel_size=[3, 7], strides=[1, 2], activation="relu"),
+        _layer("MaxPooling2D", pool_size=2),
+        _layer("Conv2D", filters=16, kernel_size=3, activation="relu"),
+        _layer("Flatten"),
+        _layer("Dense", units=32, activation="relu"),
+        *HEAD,
+    ],
+}
+
+
+def _data(name):
+    samples, attributes, _ = eeg(1, 1, 400, 32, 128, effect=1.5) if "2-D" in name else benchmark(800, 400)
+    return samples, {"category": attributes["category"]}
+
+
+def _ours(name):
+    """Compiling the graph is in the time; importing Keras is not."""
+    analysis = analysis_of(*_data(name), {"layers": NETWORKS[name]}, SETTINGS)
+    splits = [(split.train, split.test) for split in analysis.plan().loops[0].splits[0]]
+    seconds, summary = timed(lambda: analysis.run().summary, repeats=3)
+    return seconds / FOLDS, summary.set_index("metric")["value"]["accuracy"], splits
+
+
+def _keras(name, splits, steps_per_execution):
+    """With `steps_per_execution`, one model is reused and its weights are reset; without, each fold has its own."""
+    import keras
+
+    samples, attributes = _data(name)
+    labels = np.unique(attributes["category"], return_inverse=True)[1]
+    samples = (samples - samples.mean()) / samples.std()
+
+    def new_model():
+        specs = [dict(spec) for spec in NETWORKS[name]]
+        layers = [getattr(keras.layers, spec.pop("layer_type"))(**spec) for spec in specs]
+        model = keras.Sequential([keras.Input(samples.shape[1:]), *layers])
+        model.compile("adam", "sparse_categorical_crossentropy", steps_per_execution=steps_per_execution or 1)
+        model.optimizer.build(model.trainable_variables)
+        return model
+
+    reused = new_model()
+    variables = [*reused.variables, *reused.optimizer.variables]
+    start = [variable.numpy() for variable in variables]
+
+    def fold(train, test):
+        model = reused if steps_per_execution else new_model()
+        for variable, value in zip(variables, start, strict=True):
+            variable.assign(value)
+        model.fit(samples[train], labels[train], batch_size=32, epochs=EPOCHS, verbose=0)
+        return np.mean(model.predict(samples[test], verbose=0).argmax(axis=1) == labels[test])
+
+    seconds, accuracy = timed(lambda: np.mean([fold(*split) for split in splits]))
+    return seconds / len(splits), accuracy
+
+
+def networks() -> Iterator[Comparison]:
+    for name, layers in NETWORKS.items():
+        seconds, accuracy, splits = apart(_ours, name)
+        command = whole_command(*_data(name), {"layers": layers}, SETTINGS)
+        steps_per_epoch = -(-len(splits[0][0]) // 32)
+        baselines = {
+            "a new model and `fit` per fold": apart(_keras, name, splits, None),
+            "`fit` reused, best `steps_per_execution`": min(
+                apart(_keras, name, splits, steps) for steps in (steps_per_epoch // 2, steps_per_epoch)
+            ),
+        }
+        for baseline, (their_seconds, their_accuracy) in baselines.items():
+            # Initial weights and batch order differ; the tests hold the two loops equal from the same start.
+            assert abs(accuracy - their_accuracy) < 0.08, (name, accuracy, their_accuracy)
+            agreement = f"accuracy {accuracy:.2f} and {their_accuracy:.2f}"
+            yield Comparison(f"{name}, per fold", baseline, seconds, their_seconds, agreement, command)

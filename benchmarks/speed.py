@@ -1,0 +1,15 @@
+"""Prints the table of docs/speed.md: `python benchmarks/speed.py [svm smlr networks]`."""
+
+import sys
+
+import harness
+from classic import smlr, svm
+from networks import networks
+
+ROWS = {row.__name__: row for row in (svm, smlr, networks)}
+
+if __name__ == "__main__":
+    print(harness.HEADER)
+    for name in sys.argv[1:] or ROWS:
+        for comparison in ROWS[name]():
+            print(comparison.row(), flush=True)

@@ -1,0 +1,166 @@
+"""The command line: `python delineate.py job.json`. Each command imports only what it needs."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from dt_core import __version__
+from dt_core.errors import DelineateError, InputError, located, log, shape_text, suggestion
+from dt_core.job.reading import parse_change
+from dt_core.terminal.display import messages, progress_bar, say, show_table, showing_messages
+
+INTERRUPTED = 130
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Run jobs. `run` may be left out."""
+    results = []
+
+    def run_one(analysis: Any) -> None:
+        with progress_bar(analysis.name, quiet=arguments.quiet) as progress:
+            results.append(analysis.run(progress))
+        log.info("%s: results are in %s", analysis.name, analysis.output.folder / f"{analysis.name}_*")
+
+    status = _for_each_analysis(arguments, run_one)
+    if results and not arguments.quiet:
+        from dt_core.terminal.overview import show_results
+
+        show_results(results)
+    return status
+
+
+def check(arguments: argparse.Namespace) -> int:
+    """Show what jobs would do, without training."""
+
+    def check_one(analysis: Any) -> None:
+        from dt_core.terminal.overview import show_plan
+
+        show_plan(analysis.plan())
+
+    return _for_each_analysis(arguments, check_one)
+
+
+def summarize(arguments: argparse.Namespace) -> int:
+    """List mean accuracy, SD and SE over iterations, best first."""
+    from dt_core.results.summarize import summarize
+
+    show_table(summarize(arguments.paths))
+    log.info("SD and SE show how much splits and initial weights matter. They are no test against chance.")
+    return 0
+
+
+def init(arguments: argparse.Namespace) -> int:
+    """Copy the sample jobs and data here."""
+    from dt_core.starter import copy_samples
+
+    copied, kept = copy_samples(Path.cwd())
+    say(f"Copied {copied} files to sample_jobs and sample_data" + (f"; left {kept} as they were." if kept else "."))
+    say(f"Next: {_program()} sample_jobs/quickstart.json")
+    return 0
+
+
+def simulate(arguments: argparse.Namespace) -> int:
+    """Write simulated data with a planted effect."""
+    from dt_core.simulate.saving import simulate_to_file
+
+    shape = simulate_to_file(arguments.kind, arguments.file, dict(map(parse_change, arguments.set)))
+    say(f"Wrote {arguments.file}: {shape_text(shape)} simulated values, samples first.")
+    return 0
+
+
+COMMANDS = {command.__name__: command for command in (run, check, summarize, init, simulate)}
+
+
+def _for_each_analysis(arguments: argparse.Namespace, action: Callable[[Any], None]) -> int:
+    from dt_core.job.loading import read_jobs
+
+    changes = dict(map(parse_change, arguments.set))
+    read_jobs(arguments.jobs, changes)  # reports a typing mistake before the slow imports
+    from dt_job import DTJob
+
+    job = DTJob(arguments.jobs, output=arguments.output, changes=changes)
+    job.validate()
+    statuses = []
+    for analysis in job:
+        try:
+            with located(job.place(analysis)):
+                action(analysis)
+        except Exception as error:
+            statuses.append(_report(error, arguments, job.place(analysis)))
+    if statuses and len(job.analyses) > 1:
+        log.error("%d of %d analyses failed.", len(statuses), len(job.analyses))
+    return max(statuses, default=0)
+
+
+def _report(error: Exception, arguments: argparse.Namespace, place: str = "") -> int:
+    if arguments.debug:
+        messages.print_exception()
+    if isinstance(error, DelineateError):
+        log.error("%s", error)
+        return error.exit_status
+    cause = "ran out of memory" if isinstance(error, MemoryError) else f"failed with {type(error).__name__}"
+    log.error(
+        "%s %s: %s\nFinished work is kept. --debug shows where this happened.", place or "The command", cause, error
+    )
+    return 1
+
+
+def _program() -> str:
+    return "python delineate.py" if sys.argv[0].endswith(".py") else "delineate"
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog=_program(),
+        usage="%(prog)s JOB... [options]\n       %(prog)s COMMAND ...",
+        description="Decode brain data from JSON job files.",
+        epilog="COMMAND --help lists its options. Exit status: 0 done, 1 a job failed while running, "
+        "2 bad job, data or usage, 130 interrupted.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    choices = parser.add_subparsers(title="commands", dest="command", metavar="", prog=_program())
+    add = {}
+    for name, command in COMMANDS.items():
+        sub = choices.add_parser(name, help=command.__doc__, description=command.__doc__)
+        sub.add_argument("--quiet", action="store_true", help="show only warnings and errors")
+        sub.add_argument("--debug", action="store_true", help="show tracebacks")
+        add[name] = sub.add_argument
+    for name in ("run", "check"):
+        add[name]("jobs", nargs="+", metavar="JOB", help="a job file, or a folder of them")
+        add[name]("--output", metavar="DIR", help="write here, whatever the jobs say")
+        add[name]("--set", action="append", default=[], metavar="KEY=VALUE", help="such as analysis.nits=10")
+    add["summarize"]("paths", nargs="+", type=Path, metavar="PATH", help="an acc_summary file, or a folder")
+    add["simulate"]("kind", choices=["benchmark", "eeg", "fmri"])
+    add["simulate"]("file", type=Path, help="the .npz to write")
+    add["simulate"]("--set", action="append", default=[], metavar="KEY=VALUE", help="such as effect=0")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = _parser()
+    if not words:
+        parser.print_help(sys.stderr)
+        return InputError.exit_status
+    if words[0] not in (*COMMANDS, "-h", "--help", "--version"):
+        if words[0].isalpha() and not Path(words[0]).exists() and (hint := suggestion(words[0], COMMANDS)):
+            parser.error(f'there is no command or file "{words[0]}". {hint}')
+        words.insert(0, "run")
+    arguments = parser.parse_args(words)
+    with showing_messages(quiet=arguments.quiet):
+        try:
+            return COMMANDS[arguments.command](arguments)
+        except Exception as error:
+            return _report(error, arguments)
+        except KeyboardInterrupt:
+            log.error("interrupted. Finished work is kept: run the same command to go on.")
+            if argv is None:
+                os._exit(INTERRUPTED)  # a normal exit would wait for the fits still running
+            return INTERRUPTED
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,188 @@
+"""Reads delimited text as people and spreadsheets save it."""
+
+import csv
+import re
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from dt_core.errors import InputError, listing, log
+
+_WHITESPACE = r"\s+"
+_SEPARATORS = ("\t", ";", "|", ",", _WHITESPACE)  # a comma may be a decimal mark, so it yields to the others
+_MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "#N/A"]
+_LINES_EXAMINED = 200
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+
+@dataclass(frozen=True)
+class _Layout:
+    separator: str
+    decimal: str
+    names: list[str]  # blank for a column with no heading
+    first_data_line: int  # 0-based
+
+
+def read_table(path: str | Path, columns: Sequence[str] | None = None) -> pd.DataFrame:
+    """The table, indexed by each row's line in the file. `columns` names those of a file with no header."""
+    try:
+        layout = _find_layout(_first_lines(path), columns)
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", pd.errors.ParserWarning)  # pandas would drop the extra cells
+            table = pd.read_csv(
+                path,
+                sep=layout.separator,
+                decimal=layout.decimal,
+                header=None,
+                names=range(len(layout.names)),
+                index_col=False,
+                skiprows=layout.first_data_line,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                keep_default_na=False,
+                na_values=_MISSING,
+                encoding="utf-8-sig",
+                low_memory=False,
+            )
+    except UnicodeDecodeError as error:
+        raise InputError('this is not UTF-8 text. In a spreadsheet, save it as "CSV UTF-8".') from error
+    except pd.errors.EmptyDataError as error:
+        raise InputError("the table is empty.") from error
+    except (pd.errors.ParserError, pd.errors.ParserWarning, csv.Error) as error:
+        raise InputError(f"the rows do not all have the header's columns ({str(error).strip()}).") from error
+    table.index += layout.first_data_line + 1
+    return _named_columns(_tidy_text(table, layout.decimal).dropna(how="all"), layout.names, path)
+
+
+def _first_lines(path: str | Path) -> list[str]:
+    """Read through pandas, which also opens compressed files."""
+    lines = pd.read_csv(
+        path,
+        sep="\x1f",
+        header=None,
+        names=["line"],
+        dtype=str,
+        nrows=_LINES_EXAMINED,
+        quoting=csv.QUOTE_NONE,
+        na_filter=False,
+        skip_blank_lines=False,
+        encoding="utf-8-sig",
+    )
+    return lines["line"].tolist()
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    if separator == _WHITESPACE:
+        line, separator = " ".join(line.split()), " "
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+
+
+def _find_layout(lines: list[str], columns: Sequence[str] | None) -> _Layout:
+    separator, rows, width = _split_lines(lines, single_column=columns is not None and len(columns) == 1)
+    filled = {line: sum(map(bool, cells)) for line, cells in rows.items()}
+    # A title, even one padded with separators, fills few of the columns.
+    enough = max(filled[line] for line, cells in rows.items() if len(cells) == width) / 2
+    first = next(line for line, cells in rows.items() if len(cells) == width and filled[line] > enough)
+    above = rows.get(first - 1, [])
+    if columns is not None:
+        if len(columns) != width:
+            raise InputError(f'"columns" has {len(columns)} names, but the table has {width} columns.')
+        has_header = [cell.casefold() for cell in rows[first]] == [name.casefold() for name in columns]
+        names, start = list(columns), first + has_header
+    elif _is_data(rows[first]) and len(above) == width - 1 > 1:
+        names, start = ["", *above], first  # R gives row names no heading
+    elif _is_data(rows[first]) and len(above) == width and not above[0]:
+        names, start = above, first
+    elif _repeats_below(first, rows) or all(_NUMBER.fullmatch(cell) for cell in rows[first] if cell):
+        raise InputError(
+            f"line {first + 1} ({listing(rows[first], 5)}) looks like data, not column names. Add a header "
+            'line, or name the columns with "columns".'
+        )
+    else:
+        names, start = rows[first], first + 1
+    body = [cell for line, cells in rows.items() if line >= start for cell in cells]
+    return _Layout(separator, _decimal_mark(body, separator), names, start)
+
+
+def _split_lines(lines: list[str], *, single_column: bool) -> tuple[str, dict[int, list[str]], int]:
+    """The first separator that cuts most lines into the same number of cells, those cells, and that number."""
+    for separator in (*(() if single_column else _SEPARATORS), "\x1f"):
+        rows = {line: cells for line, text in enumerate(lines) if any(cells := _cells(text, separator))}
+        if not rows:
+            raise InputError("the table is empty.")
+        width, count = max(Counter(map(len, rows.values())).items(), key=lambda pair: pair[::-1])
+        # Under a one-word heading, spaces are part of the values.
+        one_heading = separator == _WHITESPACE and len(next(iter(rows.values()))) == 1
+        if width > 1 and 2 * count >= len(rows) and not one_heading:
+            break
+    return separator, rows, width
+
+
+def _is_data(cells: list[str]) -> bool:
+    return any(_NUMBER.fullmatch(cell) for cell in cells)
+
+
+def _repeats_below(first: int, rows: dict[int, list[str]]) -> bool:
+    """Whether a line with numbers in it also has a word that comes again in the same column."""
+    words = {(place, cell) for place, cell in enumerate(rows[first]) if cell and not _NUMBER.fullmatch(cell)}
+    below = (enumerate(cells) for line, cells in rows.items() if line > first)
+    return _is_data(rows[first]) and any(words.intersection(cells) for cells in below)
+
+
+def _decimal_mark(cells: list[str], separator: str) -> str:
+    with_comma = [cell for cell in cells if "," in cell and _COMMA_NUMBER.fullmatch(cell)]
+    if not with_comma or any("." in cell and _NUMBER.fullmatch(cell) for cell in cells):
+        return "."
+    if separator != ";" and all(_MAYBE_THOUSANDS.fullmatch(cell) for cell in with_comma):
+        raise InputError(
+            f'the comma in "{with_comma[0]}" could mark decimals or thousands. '
+            "Save the numbers with a decimal point and no thousands separator."
+        )
+    return ","
+
+
+def _tidy_text(table: pd.DataFrame, decimal: str) -> pd.DataFrame:
+    """Strip text columns, and make numbers of those that only spaces or a typeset minus kept from it."""
+    for place in table.select_dtypes(exclude=["number", "bool"]).columns:
+        text = table[place].astype("str").str.strip()
+        text = text.mask(text.isin(_MISSING))
+        try:
+            if decimal == "," and text.str.contains(".", regex=False).any():
+                raise ValueError("a point among decimal commas may mark thousands")
+            table[place] = pd.to_numeric(text.str.replace(decimal, ".").str.replace("−", "-"))
+        except ValueError:
+            table[place] = text
+    return table
+
+
+def _named_columns(table: pd.DataFrame, names: list[str], path: str | Path) -> pd.DataFrame:
+    repeated = [name for name, count in Counter(names).items() if name and count > 1]
+    if repeated:
+        raise InputError(f"the header names {listing(repeated)} more than once. Give each column its own name.")
+    if table.empty:
+        raise InputError("the table has a header but no rows.")
+    # Mostly row numbers, which give away the class of sorted samples.
+    unnamed = [place for place, name in enumerate(names) if not name or name == "Unnamed: 0"]
+    if ignored := [place + 1 for place in unnamed if table[place].notna().any()]:
+        log.info("%s: ignored column %s, which has no name.", Path(path).name, listing(ignored))
+    return table.drop(columns=unnamed).rename(columns=dict(enumerate(names)))
+
+
+def require_numbers(values: pd.Series, advice: str = "") -> None:
+    """Name the first cell that keeps a column from being numbers."""
+    if not pd.api.types.is_numeric_dtype(values):
+        text = values.dropna()
+        wrong = text[~looks_numeric(text)]
+        wrong = wrong if len(wrong) else text[text.str.contains(",")]
+        place = f'line {wrong.index[0]} has "{wrong.iloc[0]}"' if len(wrong) else "mixes decimal marks"
+        raise InputError(f'column "{values.name}" must hold plain numbers, but {place}. {advice}'.strip())
+
+
+def looks_numeric(values: pd.Series) -> pd.Series:
+    return values.astype("str").str.fullmatch(_NUMBER)

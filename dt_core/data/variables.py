@@ -1,0 +1,156 @@
+"""Picks samples and attributes out of a file of named arrays (.npz, .mat), refusing to guess."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from dt_core.errors import InputError, listing, shape_text
+from dt_core.names import as_list, match_name
+
+Loaded = tuple[np.ndarray, dict[str, Any], dict[str, Any]]
+Variables = Mapping[str, np.ndarray]
+
+_DESCRIBES_AN_AXIS = re.compile(r"t|times?|time_?points|freqs?|frequencies|ch(an(nel)?)?s?(_?names)?", re.I)
+
+
+def wanted_names(
+    samples: str | None, attributes: str | Sequence[str] | None, times: Any, present: Sequence[str]
+) -> list[str]:
+    """Which of a file's top-level variables to read: all, if a name must be inferred or is not there."""
+    if samples is not None and attributes is not None:
+        names = [samples, *as_list(attributes), *([times] if isinstance(times, str) else [])]
+        top_level = {str(name).split(".")[0] for name in names}
+        if top_level.issubset(present):
+            return [name for name in present if name in top_level]
+    return list(present)
+
+
+def flatten(variables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
+    """Every array under its dotted name, reaching into structs."""
+    for name, value in variables.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{name}.")
+        elif hasattr(value, "toarray"):
+            yield prefix + name, value.toarray()
+        elif not name.startswith("__"):
+            yield prefix + name, _cell_array(value) if isinstance(value, list) else np.asarray(value)
+
+
+def _cell_array(cells: list[Any]) -> np.ndarray:
+    """Equal arrays stack, cells first; anything else stays one value per cell."""
+    alike = all(isinstance(cell, np.ndarray) and cell.shape == cells[0].shape for cell in cells)
+    if cells and alike and cells[0].size > 1:
+        return np.stack(cells)
+    return np.fromiter(cells, dtype=object, count=len(cells))
+
+
+def contents(variables: Variables) -> str:
+    described = (
+        f"{name} ({shape_text(array.shape) or 'one'} {'numbers' if array.dtype.kind in 'biuf' else _kind(array)})"
+        for name, array in variables.items()
+    )
+    return f"The file holds: {listing(described, 30)}."
+
+
+def _kind(array: np.ndarray) -> str:
+    return {"U": "texts", "S": "texts", "c": "complex numbers"}.get(array.dtype.kind, "cells")
+
+
+def arrange(
+    variables: Variables,
+    samples: str | None,
+    attributes: str | Sequence[str] | None,
+    sample_axis: int | None,
+    axes: Sequence[str] | None,
+    times: str | Sequence[float] | None,
+) -> Loaded:
+    """A loader's result from named arrays. Names left out are inferred when only one reading fits."""
+    named = {name: variables[_find(name, variables)] for name in as_list(attributes)}
+    array = variables[_find(samples, variables) if samples else _only_sample_array(variables, named)]
+    if array.ndim == 0:
+        raise InputError(f'"{samples}" is a single value, not an array of samples. {contents(variables)}')
+    vectors = named if attributes is not None else _possible_attributes(variables, array, times)
+    if sample_axis is None:
+        sample_axis = _only_sample_axis(array.shape, vectors, inferring=attributes is None)
+    elif not isinstance(sample_axis, int) or not -array.ndim <= sample_axis < array.ndim:
+        raise InputError(
+            f"sample_axis is {sample_axis!r}, but the data is {shape_text(array.shape)}. "
+            f"Give 0 to {array.ndim - 1}, counting from 0."
+        )
+    if attributes is None:
+        vectors = {name: vector for name, vector in vectors.items() if vector.size == array.shape[sample_axis]}
+    time_points = variables[_find(times, variables)].ravel() if isinstance(times, str) else times
+    described = {"names": as_list(axes) or None, "times": time_points}
+    return np.moveaxis(array, sample_axis, 0), _by_short_name(vectors), described
+
+
+def _find(name: str, variables: Variables) -> str:
+    if not isinstance(name, str):
+        raise InputError(f"variables are named by text, not {name!r}. {contents(variables)}")
+    if any(known.startswith(f"{name}.") for known in variables):
+        raise InputError(f'"{name}" is a struct: name a field, with a dot. {contents(variables)}')
+    return match_name(name, variables, "variable")
+
+
+def _is_vector(array: np.ndarray) -> bool:
+    return array.size > 1 and array.size == max(array.shape)
+
+
+def _only_sample_array(variables: Variables, attributes: Variables) -> str:
+    fitting = [
+        name
+        for name, array in variables.items()
+        if array.dtype.kind in "biuf"
+        and array.size > 1
+        and not _is_vector(array)
+        and all(vector.size in array.shape for vector in attributes.values())
+    ]
+    if len(fitting) == 1:
+        return fitting[0]
+    matrices = [name for name, array in variables.items() if array.dtype.kind in "biuf" and array.ndim > 1]
+    if not fitting and len(matrices) == 1 and attributes:
+        return matrices[0]  # the attributes' lengths are what is wrong, and get their own message
+    problem = f"could be any of {listing(fitting)}" if fitting else "must be a matrix of numbers, and none fits"
+    raise InputError(f'the samples {problem}. Name them with "samples" in loader_params. {contents(variables)}')
+
+
+def _possible_attributes(variables: Variables, samples: np.ndarray, times: Any) -> dict[str, np.ndarray]:
+    return {
+        name: array
+        for name, array in variables.items()
+        if _is_vector(array) and array is not samples and not (isinstance(times, str) and name == times)
+    }
+
+
+def _only_sample_axis(shape: tuple[int, ...], vectors: Variables, *, inferring: bool) -> int:
+    if inferring:
+        vectors = {
+            name: vector
+            for name, vector in vectors.items()
+            if vector.size in shape and not _DESCRIBES_AN_AXIS.fullmatch(name.rpartition(".")[2])
+        }
+        # Labels repeat; channel names and time points do not.
+        repeating = {name: v for name, v in vectors.items() if len(set(map(str, v.ravel()))) < v.size}
+        vectors = repeating or vectors
+    lengths = {vector.size for vector in vectors.values()}
+    if not inferring and len(lengths) > 1:
+        counts = listing(f'"{name}" has {vector.size}' for name, vector in vectors.items())
+        raise InputError(f"attributes need one value per sample, but {counts}; the data is {shape_text(shape)}.")
+    fitting = [axis for axis, size in enumerate(shape) if size in lengths]
+    if len(fitting) > 1:
+        raise InputError(
+            f"the data is {shape_text(shape)}, and going by {listing(vectors)} the samples could be on axis "
+            f'{" or ".join(map(str, fitting))}. Say which with "sample_axis" in loader_params (0 is the first).'
+        )
+    return fitting[0] if fitting else 0
+
+
+def _by_short_name(vectors: Variables) -> dict[str, Any]:
+    """`trials.run` is called `run`, unless another field has that name."""
+    short = [name.rpartition(".")[2] for name in vectors]
+    return {
+        brief if short.count(brief) == 1 else name: vector
+        for brief, (name, vector) in zip(short, vectors.items(), strict=True)
+    }

@@ -1,0 +1,1 @@
+"""Tasks, how they run, and where their records are kept."""

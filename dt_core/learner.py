@@ -1,0 +1,83 @@
+"""The contract between the one fold loop and every backend."""
+
+import threading
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dt_core.data.parts import Layout
+from dt_core.preprocessing.features import Fold
+
+History = dict[str, list[float]]
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    rows: np.ndarray
+    labels: np.ndarray  # per row
+    weights: np.ndarray | None = None  # per row; None is all ones
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """Everything that one fit may see. Test samples and their labels are not in it."""
+
+    fold: Fold
+    train: Examples
+    validation: Examples
+    n_classes: int
+    seed: int
+    cancelled: threading.Event = field(default_factory=threading.Event)
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    labels: np.ndarray
+    scores: np.ndarray  # samples × classes; higher is likelier
+    are_probabilities: bool = False
+
+
+class Fitted(ABC):
+    """A trained model."""
+
+    warnings: tuple[str, ...] = ()
+    history: History | None = None
+
+    @abstractmethod
+    def predict(self, fold: Fold, rows: np.ndarray) -> Prediction: ...
+
+    @abstractmethod
+    def standalone(self, fold: Fold) -> Any:
+        """The model apart from its training data: a LinearRule, a scikit-learn estimator or a Keras model."""
+
+
+class Learner(ABC):
+    """A recipe for fresh models."""
+
+    needs_validation = False
+    auto_balance = "weights"
+    takes_weights = True
+    thread_safe = True
+    device = "CPU"
+
+    @abstractmethod
+    def fit(self, lesson: Lesson) -> Fitted: ...
+
+    def check(self, layout: Layout, n_classes: int) -> list[tuple[str, str, int]]:
+        """Refuse data that the model cannot take. A network lists its layers: name, output shape, parameters."""
+        return []
+
+    def release(self) -> None:  # noqa: B027
+        """Free whatever was kept between fits."""
+
+
+def two_class_scores(decision: np.ndarray) -> np.ndarray:
+    """One column of evidence for the second class, as a column per class."""
+    return np.concatenate([-decision, decision], axis=-1) if decision.shape[-1] == 1 else decision
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)

@@ -1,0 +1,1 @@
+"""Classic models: our own solvers, and the general scikit-learn backend."""

@@ -1,0 +1,114 @@
+"""From a job's `classifier_type` and `params` to a learner: our own solver where it gives the same model."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+from dt_core.errors import InputError, listing, located, suggestion, unknown
+from dt_core.learner import Learner
+from dt_core.linear.closed_form import Correlation, Lda, Ridge
+from dt_core.linear.smlr import Smlr
+from dt_core.linear.svm import Svm
+
+Params = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Entry:
+    defaults: Params = field(default_factory=dict)
+    estimator: str | None = None  # within sklearn
+    own: Any = None  # covers its own fields, and the other defaults at their values
+
+
+_CLASSIFIERS = {
+    # Without break_ties, a tied vote goes to whichever class's name sorts first.
+    "SVM": _Entry({"kernel": "linear", "C": 1.0, "break_ties": True}, "svm.SVC", Svm),
+    "LinearSVM": _Entry({"C": 1.0, "max_iter": 10_000}, "svm.LinearSVC"),
+    "SMLR": _Entry(dataclasses.asdict(Smlr()), own=Smlr),
+    "LDA": _Entry({"solver": "lsqr", "shrinkage": "auto"}, "discriminant_analysis.LinearDiscriminantAnalysis", Lda),
+    "logistic": _Entry({"C": 1.0, "max_iter": 10_000}, "linear_model.LogisticRegression"),
+    "ridge": _Entry({"alpha": 1.0}, "linear_model.RidgeClassifier", Ridge),
+    "GNB": _Entry({}, "naive_bayes.GaussianNB"),
+    "correlation": _Entry({"method": "pearson"}, own=Correlation),
+}
+
+
+def _is_positive(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and value > 0
+
+
+_POSITIVE = (_is_positive, "a number above 0")
+_OWN_RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "max_iter": (lambda value: isinstance(value, int) and value > 0, "a whole number above 0"),
+    "method": (lambda value: value in ("pearson", "spearman"), '"pearson" or "spearman"'),
+    "shrinkage": (lambda value: value == "auto" or (_is_positive(value) and value <= 1), "auto, or up to 1"),
+}
+
+
+def classic_learner(kind: str, params: Params) -> tuple[Learner, Params]:
+    """The learner, and its `classifier` settings with our defaults filled in."""
+    name = next((known for known in _CLASSIFIERS if known.casefold() == kind.casefold()), None)
+    if name is None:
+        with located("classifier_type"):
+            estimator_class = _find_estimator(kind)
+        with located("params"):
+            return _general(estimator_class, params), {"classifier_type": estimator_class.__name__, "params": params}
+    entry = _CLASSIFIERS[name]
+    params = {**entry.defaults, **params}
+    if params.get("solver") == "svd" and params.get("shrinkage") == "auto":
+        params["shrinkage"] = None  # that solver cannot shrink
+    with located("params"):
+        return _named(entry, params), {"classifier_type": name, "params": params}
+
+
+def _named(entry: _Entry, params: Params) -> Learner:
+    own_names = [own.name for own in dataclasses.fields(entry.own)] if entry.own else []
+    beyond_own = [
+        key
+        for key, value in params.items()
+        if not (
+            _OWN_RANGES.get(key, _POSITIVE)[0](value) if key in own_names else value == entry.defaults.get(key, ...)
+        )
+    ]
+    if entry.own and not beyond_own:
+        return entry.own(**{key: params[key] for key in own_names if key in params})
+    if entry.estimator:
+        module, _, class_name = entry.estimator.rpartition(".")
+        return _general(getattr(import_module(f"sklearn.{module}"), class_name), params)
+    key = beyond_own[0]
+    if key not in own_names:
+        raise unknown("parameter", key, own_names)
+    raise InputError(f"{key} must be {_OWN_RANGES.get(key, _POSITIVE)[1]}, not {params[key]!r}.")
+
+
+def _find_estimator(name: str) -> type:
+    from sklearn.utils import all_estimators
+
+    estimators = dict(all_estimators(type_filter="classifier"))
+    for known, estimator_class in estimators.items():
+        if known.casefold() == name.casefold():
+            return estimator_class
+    raise InputError(
+        f'there is no classifier "{name}". {suggestion(name, [*_CLASSIFIERS, *estimators])}'
+        f"Choose from: {listing(_CLASSIFIERS)}, or a scikit-learn class such as RandomForestClassifier."
+    )
+
+
+def _general(estimator_class: type, params: Params) -> Learner:
+    from dt_core.linear.general import Estimator
+
+    allowed = inspect.signature(estimator_class).parameters
+    for key in params:
+        if key not in allowed:
+            raise unknown("parameter", key, allowed)
+    if isinstance(params.get("class_weight"), dict):
+        raise InputError('class_weight by class is not supported. Use "balanced", or analysis.balance.')
+    try:
+        estimator = estimator_class(**params)
+        estimator._validate_params()  # what fit would say, before any job runs
+    except (TypeError, ValueError) as error:
+        raise InputError(str(error)) from error
+    return Estimator(estimator)

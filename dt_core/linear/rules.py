@@ -1,0 +1,105 @@
+"""Fitted linear models as plain arrays, on features or on a kernel."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from dt_core.learner import Fitted, Prediction, softmax, two_class_scores
+from dt_core.machine import row_blocks
+from dt_core.preprocessing.features import Fold
+
+MAX_KERNEL_BYTES = 4 * 2**30
+
+
+@dataclass(eq=False)
+class LinearRule(Fitted):
+    """Decision values are x @ weights + intercept; `link` says how they become a score per class.
+
+    identity: as they are. softmax: probabilities. pairs: votes, from a column per pair of classes.
+    pearson, spearman: as they are, after each sample is normalised for correlation.
+    """
+
+    weights: np.ndarray  # features × columns
+    intercept: np.ndarray
+    link: str
+    warnings: tuple[str, ...] = ()
+
+    def apply(self, matrix: np.ndarray) -> Prediction:
+        return linked(self._decision(matrix), self.link)
+
+    def predict(self, fold: Fold, rows: np.ndarray) -> Prediction:
+        blocks = row_blocks(len(rows), fold.n_features)
+        decisions = [self._decision(fold.matrix(rows[block], self.weights.dtype.type)) for block in blocks]
+        return linked(np.concatenate(decisions), self.link)
+
+    def standalone(self, fold: Fold) -> "LinearRule":
+        return self
+
+    def _decision(self, matrix: np.ndarray) -> np.ndarray:
+        if self.link in ("pearson", "spearman"):
+            matrix = unit_rows(matrix, self.link)
+        return matrix @ self.weights + self.intercept
+
+
+@dataclass(eq=False)
+class KernelRule(Fitted):
+    """Weights given as a combination of training rows. Each column of `dual` sums to zero."""
+
+    rows: np.ndarray
+    dual: np.ndarray  # training rows × columns
+    intercept: np.ndarray
+    link: str
+    kernel_dtype: type
+    warnings: tuple[str, ...] = ()
+
+    def predict(self, fold: Fold, rows: np.ndarray) -> Prediction:
+        return linked(self._decision(fold, rows), self.link)
+
+    def standalone(self, fold: Fold) -> LinearRule:
+        blocks = row_blocks(len(self.rows), fold.n_features)
+        weights = np.zeros((fold.n_features, self.dual.shape[1]))
+        for block in blocks:
+            weights += fold.matrix(self.rows[block]).T @ self.dual[block]
+        anchors = self.rows[:32]  # the kernel has its own origin, which shifts the intercept
+        intercept = (self._decision(fold, anchors) - fold.matrix(anchors) @ weights).mean(axis=0)
+        return LinearRule(weights, intercept, self.link, self.warnings)
+
+    def _decision(self, fold: Fold, rows: np.ndarray) -> np.ndarray:
+        dual = self.dual.astype(self.kernel_dtype, copy=False)
+        blocks = row_blocks(len(rows), len(self.rows))
+        products = [fold.kernel(rows[block], self.rows, self.kernel_dtype) @ dual for block in blocks]
+        return np.concatenate(products) + self.intercept
+
+
+def linked(decision: np.ndarray, link: str) -> Prediction:
+    """The last axis of `decision` is a rule's columns."""
+    decision = decision.astype(float, copy=False)
+    if link == "softmax":
+        return Prediction(decision.argmax(axis=-1), softmax(decision), are_probabilities=True)
+    scores = _votes(decision) if link == "pairs" and decision.shape[-1] > 1 else two_class_scores(decision)
+    return Prediction(scores.argmax(axis=-1), scores)
+
+
+def class_pairs(n_classes: int) -> np.ndarray:
+    return np.array(list(combinations(range(n_classes), 2)))
+
+
+def _votes(decision: np.ndarray) -> np.ndarray:
+    """Pairs won, plus a confidence within ±1/3 that only breaks ties: scikit-learn's `ovr` values."""
+    n_classes = round((1 + np.sqrt(1 + 8 * decision.shape[-1])) / 2)
+    first, second = class_pairs(n_classes).T
+    table = np.zeros((*decision.shape[:-1], n_classes, n_classes))
+    table[..., second, first], table[..., first, second] = decision, -decision
+    confidence = table.sum(axis=-1)
+    return (table > 0).sum(axis=-1) + confidence / (3 * (np.abs(confidence) + 1))
+
+
+def unit_rows(matrix: np.ndarray, method: str) -> np.ndarray:
+    """Rows whose dot products are correlations."""
+    if method == "spearman":
+        matrix = pd.DataFrame(matrix).rank(axis=1).to_numpy()
+    centred = matrix - matrix.mean(axis=1, keepdims=True)
+    lengths = np.linalg.norm(centred, axis=1, keepdims=True)
+    return centred / np.where(lengths > 0, lengths, 1)

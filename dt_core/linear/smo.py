@@ -1,0 +1,85 @@
+"""The SVM's dual problem, by sequential minimal optimisation.
+
+Minimise a'Ka / 2 - y'a, where sum(a) = 0 and y_i a_i lies in [0, cost_i]. Pairs are chosen by second-order
+gain (Fan, Chen & Lin 2005), and the stopping rule is libsvm's, so `tol` means what it does in SVC.
+"""
+
+import numpy as np
+from numba import njit
+
+_MOST_STEPS_PER_SAMPLE = 20_000
+_FLAT = 1e-12
+_compiled = njit(cache=True, nogil=True, error_model="numpy")
+
+
+@_compiled
+def solve_pairs(
+    kernel: np.ndarray, labels: np.ndarray, pairs: np.ndarray, costs: np.ndarray, tol: float
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Dual coefficients (samples × pairs) and intercepts. Positive values favour a pair's second class."""
+    dual = np.zeros((len(labels), len(pairs)))
+    intercepts = np.zeros(len(pairs))
+    converged = True
+    for pair in range(len(pairs)):
+        members = np.flatnonzero((labels == pairs[pair, 0]) | (labels == pairs[pair, 1]))
+        size = len(members)
+        signs, limits = np.empty(size), np.empty(size)
+        for i in range(size):
+            signs[i] = 1.0 if labels[members[i]] == pairs[pair, 1] else -1.0
+            limits[i] = signs[i] * costs[members[i]]
+        own_kernel = kernel if size == len(labels) else _submatrix(kernel, members)
+        coefficients, intercepts[pair], done = _solve(own_kernel, signs, limits, tol)
+        for i in range(size):
+            dual[members[i], pair] = coefficients[i]
+        converged &= done
+    return dual, intercepts, converged
+
+
+@_compiled
+def _submatrix(kernel: np.ndarray, members: np.ndarray) -> np.ndarray:
+    part = np.empty((len(members), len(members)), kernel.dtype)
+    for i in range(len(members)):
+        row = kernel[members[i]]
+        for j in range(len(members)):
+            part[i, j] = row[members[j]]
+    return part
+
+
+@_compiled
+def _solve(kernel: np.ndarray, signs: np.ndarray, limits: np.ndarray, tol: float) -> tuple[np.ndarray, float, bool]:
+    size = len(signs)
+    alpha, residual = np.zeros(size), signs.copy()  # residual = y - Ka
+    lower, upper = np.minimum(limits, 0.0), np.maximum(limits, 0.0)
+    diagonal = np.empty(size)
+    for k in range(size):
+        diagonal[k] = kernel[k, k]
+    highest = lowest = 0.0
+    for _ in range(_MOST_STEPS_PER_SAMPLE * size):
+        i, highest = -1, -np.inf
+        for k in range(size):
+            if residual[k] > highest and alpha[k] < upper[k]:
+                i, highest = k, residual[k]
+        j, best_gain, lowest, best_curvature = -1, 0.0, np.inf, 1.0
+        row = kernel[i]
+        for k in range(size):
+            if alpha[k] > lower[k]:
+                lowest = min(lowest, residual[k])
+                gap = max(highest - residual[k], 0.0)
+                curvature = max(diagonal[i] + diagonal[k] - 2.0 * row[k], _FLAT)
+                if gap * gap * best_curvature > best_gain * curvature:
+                    j, best_gain, best_curvature = k, gap * gap, curvature
+        if highest - lowest < tol or j < 0:
+            break
+        room_i, room_j = upper[i] - alpha[i], alpha[j] - lower[j]
+        step = min((highest - residual[j]) / best_curvature, room_i, room_j)
+        alpha[i] = upper[i] if step == room_i else alpha[i] + step
+        alpha[j] = lower[j] if step == room_j else alpha[j] - step
+        other = kernel[j]
+        for k in range(size):
+            residual[k] -= step * (np.float64(row[k]) - np.float64(other[k]))
+    total, n_free = 0.0, 0
+    for k in range(size):
+        if lower[k] < alpha[k] < upper[k]:
+            total, n_free = total + residual[k], n_free + 1
+    intercept = total / n_free if n_free else (highest + lowest) / 2
+    return alpha, intercept, highest - lowest < tol

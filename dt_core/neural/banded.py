@@ -1,0 +1,75 @@
+"""Convolution of one channel as a product with a banded matrix.
+
+CPU kernels vectorise over input channels, so they are several times slower on the single channel that
+most brain data starts with. Here a block of neighbouring outputs comes from one row of a matrix product.
+"""
+
+from functools import partial
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+_TALLEST_KERNEL = 8  # each row of the kernel costs a copy of the input
+
+
+def speed_up_convolutions(model: Any) -> None:
+    """Swap the kernel of every layer that gains. The rule looks only at shapes, so results repeat."""
+    for layer in model.layers:
+        if type(layer) in (keras.layers.Conv1D, keras.layers.Conv2D) and set(layer.dilation_rate) == {1}:
+            *heights, width, channels, _ = layer.kernel.shape
+            suits = channels == 1 and layer.groups == 1 and width >= 3 and max(heights, default=1) <= _TALLEST_KERNEL
+            if suits and layer.padding != "causal":
+                layer.convolution_op = partial(
+                    convolve, strides=layer.strides, padding=layer.padding, data_format=layer.data_format
+                )
+
+
+def convolve(inputs: Any, kernel: Any, *, strides: tuple[int, ...], padding: str, data_format: str) -> Any:
+    channels_first = data_format == "channels_first"
+    size = tuple(inputs.shape[2:] if channels_first else inputs.shape[1:-1])
+    flat = (1,) * (2 - len(size))  # a 1-D signal is an image of one row
+    images = ops.reshape(inputs, (-1, *flat, *size))
+    filters = ops.reshape(kernel, (*flat, *kernel.shape[:-2], -1))
+    outputs = _convolve_images(images, filters, (*flat, *strides), padding)
+    if flat:
+        outputs = ops.squeeze(outputs, 1)
+    return ops.moveaxis(outputs, -1, 1) if channels_first else outputs
+
+
+def _extent(size: int, window: int, stride: int, padding: str) -> tuple[int, int]:
+    """The number of outputs along an axis, and the zeros before the first input."""
+    if padding == "valid":
+        return (size - window) // stride + 1, 0
+    count = -(-size // stride)
+    return count, max((count - 1) * stride + window - size, 0) // 2
+
+
+def _convolve_images(images: Any, filters: Any, strides: tuple[int, ...], padding: str) -> Any:
+    _, height, width = images.shape
+    taps_down, taps_across, n_filters = filters.shape
+    out_height, top = _extent(height, taps_down, strides[0], padding)
+    out_width, left = _extent(width, taps_across, strides[1], padding)
+    block = 8 if strides[1] == 1 else 4  # outputs per row of the product
+    piece = block * strides[1]  # inputs are gathered in pieces this long
+    n_blocks, pieces_per_block = -(-out_width // block), -(-(piece - strides[1] + taps_across) // piece)
+    n_pieces = max(n_blocks + pieces_per_block - 1, -(-(left + width) // piece))
+    n_rows = max(top + height, (out_height - 1) * strides[0] + taps_down)
+    padded = ops.pad(images, [(0, 0), (top, n_rows - top - height), (left, n_pieces * piece - left - width)])
+
+    row, first, down, offset = np.ix_(range(out_height), range(n_blocks), range(taps_down), range(pieces_per_block))
+    wanted = ((row * strides[0] + down) * n_pieces + first + offset).ravel().astype("int32")
+    patches = ops.take(ops.reshape(padded, (-1, n_rows * n_pieces, piece)), wanted, axis=1)
+
+    down, across, output = np.ix_(range(taps_down), range(pieces_per_block * piece), range(block))
+    tap = across - output * strides[1]
+    taps = np.where((tap >= 0) & (tap < taps_across), down * taps_across + tap, taps_down * taps_across)
+    with_zero = ops.pad(ops.reshape(filters, (-1, n_filters)), [(0, 1), (0, 0)])
+    band = ops.reshape(ops.take(with_zero, taps.ravel().astype("int32"), axis=0), (-1, block * n_filters))
+
+    products = ops.matmul(ops.reshape(patches, (-1, band.shape[0])), band)
+    lines = ops.reshape(products, (-1, n_blocks * block * n_filters))
+    if n_blocks * block > out_width:
+        lines = ops.split(lines, [out_width * n_filters], axis=1)[0]  # its gradient is cheaper than a slice's
+    return ops.reshape(lines, (-1, out_height, out_width, n_filters))

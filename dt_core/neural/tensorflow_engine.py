@@ -1,0 +1,94 @@
+"""The gradient step and its compilation, on TensorFlow."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from dt_core.neural.objective import Objective
+
+try:
+    # Thread counts change floating-point results; the cores go to fits that run side by side.
+    tf.config.threading.set_intra_op_parallelism_threads(1)
+    for _gpu in tf.config.list_physical_devices("GPU"):
+        tf.config.experimental.set_memory_growth(_gpu, True)
+except RuntimeError:
+    pass  # a script that has already used TensorFlow keeps its own settings
+
+
+def on_gpu() -> bool:
+    return bool(tf.config.list_logical_devices("GPU"))
+
+
+class Engine:
+    def __init__(self, model: Any, optimizer: Any, objective: Objective) -> None:
+        self._model, self._optimizer, self._objective = model, optimizer, objective
+        self._variables = [variable.value for variable in model.variables]
+        self._fresh_optimizer = [variable.value.read_value() for variable in optimizer.variables]
+        data = [tf.TensorSpec(model.inputs[0].shape), tf.TensorSpec([None], tf.int32), tf.TensorSpec([None])]
+        self._step = tf.function(self._gradient_step, input_signature=data, autograph=False)
+        # On a CPU, XLA speeds up recurrent layers and slows down convolutions.
+        self._use_xla = not on_gpu() and _is_recurrent(model)
+        batches = [tf.TensorSpec([None], tf.int32), tf.TensorSpec([], tf.int32)]
+        self._epoch = tf.function(self._run_epoch, autograph=False).get_concrete_function(*data, *batches)
+        self._evaluate = tf.function(self._forward, autograph=False).get_concrete_function(*data)
+
+    def _loss(self, outputs: Any, labels: Any, weights: Any) -> Any:
+        return sum(self._model.losses, self._objective.loss(labels, outputs, weights))
+
+    def _gradient_step(self, inputs: Any, labels: Any, weights: Any) -> Any:
+        with tf.GradientTape() as tape:
+            outputs = self._model(inputs, training=True)
+            loss = self._loss(outputs, labels, weights)
+        trainable = self._model.trainable_variables
+        self._optimizer.apply(tape.gradient(loss, trainable), trainable)
+        return self._objective.totals(labels, outputs, loss)
+
+    def _run_epoch(self, inputs: Any, labels: Any, weights: Any, order: Any, batch_size: Any) -> Any:
+        compiled = tf.function(lambda *batch: self._step(*batch), jit_compile=True, autograph=False)
+
+        def one_batch(start: Any, totals: Any) -> tuple[Any, Any]:
+            rows = order[start : start + batch_size]
+            batch = [tf.gather(values, rows) for values in (inputs, labels, weights)]
+            if self._use_xla:  # which compiles again for each size of batch, so short ones go without
+                sums = tf.cond(tf.size(rows) == batch_size, lambda: compiled(*batch), lambda: self._step(*batch))
+            else:
+                sums = self._step(*batch)
+            return start + batch_size, totals + sums
+
+        first = (tf.constant(0), tf.zeros(2))
+        return tf.while_loop(lambda start, _: start < tf.size(order), one_batch, first, parallel_iterations=1)[1]
+
+    def _forward(self, inputs: Any, labels: Any, weights: Any) -> tuple[Any, Any]:
+        outputs = self._model(inputs, training=False)
+        return outputs, self._objective.totals(labels, outputs, self._loss(outputs, labels, weights))
+
+    def to_device(self, array: np.ndarray) -> Any:
+        return tf.convert_to_tensor(array)
+
+    def train_epoch(self, data: Sequence[Any], order: np.ndarray, batch_size: int) -> np.ndarray:
+        return self._epoch(*data, tf.constant(order, tf.int32), tf.constant(batch_size)).numpy()
+
+    def evaluate(self, data: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+        outputs, totals = self._evaluate(*data)
+        return outputs.numpy(), totals.numpy()
+
+    def state(self) -> list[Any]:
+        """The model's variables, in a form that later training leaves alone."""
+        return [variable.read_value() for variable in self._variables]
+
+    def restore(self, state: Sequence[Any]) -> None:
+        for variable, value in zip(self._variables, state, strict=True):
+            variable.assign(value, read_value=False)
+
+    def reset_optimizer(self) -> None:
+        for variable, value in zip(self._optimizer.variables, self._fresh_optimizer, strict=True):
+            variable.value.assign(value, read_value=False)
+
+
+def _is_recurrent(model: Any) -> bool:
+    recurrent = (keras.layers.GRU, keras.layers.LSTM, keras.layers.SimpleRNN, keras.layers.Bidirectional)
+    convolves = any(hasattr(layer, "kernel_size") for layer in model.layers)
+    return any(isinstance(layer, recurrent) for layer in model.layers) and not convolves

@@ -1,0 +1,96 @@
+"""The loop over epochs, with early stopping. It runs on either backend's Engine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dt_core.errors import RunError, log
+from dt_core.learner import Examples, History, Lesson
+
+_EVALUATION_VALUES = 2**18  # per call; more would not fit a CPU's cache
+_BLOWN_UP = 5  # times the untrained loss
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    batch_size: int
+    patience: int | None
+    monitor: str
+    verbose: int
+
+
+def arrays_of(inputs: np.ndarray, examples: Examples | None = None) -> list[np.ndarray]:
+    """Inputs, labels and weights, as an Engine takes them."""
+    labels = np.zeros(len(inputs)) if examples is None else examples.labels
+    weights = np.ones(len(inputs)) if examples is None or examples.weights is None else examples.weights
+    return [inputs, labels.astype(np.int32), weights.astype(np.float32)]
+
+
+def in_chunks(engine: Any, arrays: Sequence[np.ndarray], batch_size: int) -> list[list[Any]]:
+    size = max(batch_size, _EVALUATION_VALUES // int(np.prod(arrays[0].shape[1:])))
+    starts = range(0, len(arrays[0]), size)
+    return [[engine.to_device(values[start : start + size]) for values in arrays] for start in starts]
+
+
+def train(engine: Any, lesson: Lesson, schedule: Schedule) -> tuple[History, tuple[str, ...]]:
+    """Leave the engine with the best weights, and return the history and any warnings."""
+    n_train, n_validation = len(lesson.train.rows), len(lesson.validation.rows)
+    arrays = arrays_of(lesson.fold.tensor(lesson.train.rows), lesson.train)
+    data = [engine.to_device(values) for values in arrays]
+    first = [engine.to_device(values[:: -(-n_train // schedule.batch_size)]) for values in arrays]
+    untrained_loss = engine.evaluate(first)[1][0] / len(first[0])
+    del arrays
+    validation = in_chunks(
+        engine, arrays_of(lesson.fold.tensor(lesson.validation.rows), lesson.validation), schedule.batch_size
+    )
+    rng = np.random.default_rng(lesson.seed)
+    history: History = {}
+    stopper = _EarlyStopping(schedule, active=bool(n_validation) or not schedule.monitor.startswith("val_"))
+    for epoch in range(schedule.epochs):
+        if lesson.cancelled.is_set():
+            raise RunError("training was cancelled.")
+        loss, accuracy = engine.train_epoch(data, rng.permutation(n_train), schedule.batch_size) / n_train
+        values = {"loss": loss, "accuracy": accuracy}
+        if validation:
+            totals = sum(engine.evaluate(chunk)[1] for chunk in validation)
+            values["val_loss"], values["val_accuracy"] = totals / n_validation
+        if not np.isfinite(list(values.values())).all():
+            raise RunError(
+                f"the network diverged in epoch {epoch}: its loss is not a finite number. "
+                "Lower the learning rate, and check that the data is scaled."
+            )
+        for name, value in values.items():
+            history.setdefault(name, []).append(float(value))
+        if schedule.verbose:
+            log.info("epoch %d: %s", epoch, ", ".join(f"{name} {value:.4f}" for name, value in values.items()))
+        if stopper.should_stop(engine, values):
+            break
+    if stopper.best_state is not None:
+        engine.restore(stopper.best_state)
+    warnings = []
+    if max(history["loss"]) > _BLOWN_UP * max(untrained_loss, 0.5):
+        warnings.append("The network diverged: its loss rose far above its untrained value. Lower the learning rate.")
+    elif stopper.best_state is not None and stopper.epochs_waited == 0:
+        warnings.append("The network was still improving at its last epoch. Raise backend_options.epochs.")
+    return history, tuple(warnings)
+
+
+class _EarlyStopping:
+    def __init__(self, schedule: Schedule, *, active: bool) -> None:
+        self._monitor, self._patience = schedule.monitor, schedule.patience if active else None
+        self._best = np.inf
+        self.best_state: list[Any] | None = None
+        self.epochs_waited = 0
+
+    def should_stop(self, engine: Any, values: dict[str, float]) -> bool:
+        if self._patience is None:
+            return False
+        cost = values[self._monitor] * (1 if self._monitor.endswith("loss") else -1)
+        if cost < self._best:
+            self._best, self.best_state, self.epochs_waited = cost, engine.state(), 0
+            return False
+        self.epochs_waited += 1
+        return self.epochs_waited >= self._patience

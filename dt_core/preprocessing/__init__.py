@@ -1,0 +1,1 @@
+"""From samples to what a model sees, fitted on training samples only."""

@@ -1,0 +1,37 @@
+"""What a result was made with, for the metadata table."""
+
+import hashlib
+import platform
+import sys
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from dt_core import __version__
+from dt_core.execution.plan import Plan
+from dt_core.execution.store import FORMAT_VERSION
+from dt_core.machine import cores
+
+_ALWAYS_LISTED = ("numpy", "scipy", "pandas", "scikit-learn", "numba")
+
+
+def provenance(plan: Plan, inputs: Sequence[Path]) -> Iterator[tuple[str, object]]:
+    yield "format_version", FORMAT_VERSION
+    yield "delineate-toolbox", __version__
+    yield "python", platform.python_version()
+    networks = ("keras", sys.modules["keras"].backend.backend()) if plan.layers else ()
+    for package in (*_ALWAYS_LISTED, *networks):
+        yield package, getattr(sys.modules.get(package), "__version__", None) or version(package)
+    yield "system", platform.platform()
+    yield "cores", cores()
+    yield "device", plan.learner.device
+    yield "seed", plan.settings["seed"]
+    for index, name in enumerate(plan.classes):
+        yield f"class_{index}", name
+    for loop in plan.loops:
+        yield f"loop_{loop.index}", loop.part.name
+        yield f"loop_{loop.index}_features", loop.part.layout.n_features
+    for path in inputs:
+        if path.is_file():
+            with path.open("rb") as file:
+                yield f"sha256 {path}", hashlib.file_digest(file, "sha256").hexdigest()

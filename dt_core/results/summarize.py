@@ -1,0 +1,41 @@
+"""The `summarize` command's table: accuracy over iterations, a row per file."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from dt_core.errors import InputError
+from dt_core.results.tsv import read_tsv
+
+_SUFFIX = "_acc_summary.tsv"
+
+
+def summarize(paths: Iterable[Path]) -> pd.DataFrame:
+    files = [file for path in paths for file in _accuracy_files(path)]
+    names = [file.name.removesuffix(_SUFFIX) for file in files]
+    rows = [
+        (name if names.count(name) == 1 else str(file.parent / name), *_spread(file))
+        for name, file in zip(names, files, strict=True)
+    ]
+    table = pd.DataFrame(rows, columns=["result", "iterations", "accuracy", "sd", "se"])
+    return table.sort_values("accuracy", ascending=False, kind="stable", ignore_index=True)
+
+
+def _accuracy_files(path: Path) -> list[Path]:
+    files = sorted(path.glob(f"*{_SUFFIX}")) if path.is_dir() else [path] if path.exists() else []
+    if not files:
+        raise InputError(f"{path}: found no *{_SUFFIX} file here.")
+    return files
+
+
+def _spread(file: Path) -> tuple[int, float, float, float]:
+    """Folds are pooled and loop values averaged, as in the summary."""
+    try:
+        fits = read_tsv(file).fillna({"loop": "NA"})
+        fits["right"] = fits["accuracy"] * fits["n_test"]
+        pooled = fits.groupby(["iteration", "loop"])[["right", "n_test"]].sum()
+        values = (pooled["right"] / pooled["n_test"]).groupby("iteration").mean()
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{file}: this is not an accuracy file. Give a *{_SUFFIX} file, or its folder.") from error
+    return len(values), values.mean(), values.std(), values.sem()

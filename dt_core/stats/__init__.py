@@ -1,0 +1,1 @@
+"""Scores and the tests on them."""

@@ -1,0 +1,52 @@
+"""Scores of predictions. What is undefined is NaN, never 0.
+
+Labels are (..., samples) and scores (..., samples, classes), so that many label sets are scored at once.
+"""
+
+import numpy as np
+
+
+def accuracy(true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    return ratio((true == predicted).sum(axis=-1), true.shape[-1])
+
+
+def balanced_accuracy(true: np.ndarray, predicted: np.ndarray, n_classes: int) -> np.ndarray:
+    """The mean recall; undefined if a class was not tested."""
+    members = true[..., None] == np.arange(n_classes)
+    return ratio((members & (true == predicted)[..., None]).sum(axis=-2), members.sum(axis=-2)).mean(axis=-1)
+
+
+def auc(true: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Each class against the rest, averaged over classes; undefined if a class was not tested."""
+    members = true[..., None, :] == np.arange(scores.shape[-1])[:, None]
+    n_members = members.sum(axis=-1)
+    wins = (_mid_ranks(scores.swapaxes(-1, -2)) * members).sum(axis=-1) - n_members * (n_members - 1) / 2
+    return ratio(wins, n_members * (true.shape[-1] - n_members)).mean(axis=-1)
+
+
+def log_loss(true: np.ndarray, probabilities: np.ndarray) -> float:
+    chosen = probabilities[np.arange(len(true)), true]
+    return float(-np.log(np.maximum(chosen, np.finfo(float).eps)).mean())
+
+
+def ratio(numerator: np.ndarray, denominator: np.ndarray | int) -> np.ndarray:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.true_divide(numerator, denominator)
+
+
+def mean_where_defined(values: np.ndarray) -> np.ndarray:
+    """Along the first axis."""
+    return ratio(np.nansum(values, axis=0), (~np.isnan(values)).sum(axis=0))
+
+
+def _mid_ranks(values: np.ndarray) -> np.ndarray:
+    """Ranks from 0 along the last axis, ties sharing their mean. SciPy's takes longer to import than a job."""
+    order = np.argsort(values, axis=-1)
+    in_order = np.take_along_axis(values, order, axis=-1)
+    places = np.arange(values.shape[-1])
+    rises = in_order != np.roll(in_order, 1, axis=-1)
+    first = np.maximum.accumulate(np.where(rises, places, 0), axis=-1)
+    last = np.minimum.accumulate(np.where(np.roll(rises, -1, axis=-1), places, len(places) - 1)[..., ::-1], axis=-1)
+    ranks = np.empty(values.shape)
+    np.put_along_axis(ranks, order, (first + last[..., ::-1]) / 2, axis=-1)
+    return ranks

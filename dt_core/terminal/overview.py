@@ -1,0 +1,62 @@
+"""What the command line says about a plan before it runs, and about results afterwards."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from dt_core.errors import listing, shape_text
+from dt_core.execution.plan import Loop, Plan
+from dt_core.results.result import Result
+from dt_core.results.summary import GROUP
+from dt_core.terminal.display import say, show_table
+
+_MOST_LOOPS_SHOWN = 6
+
+
+def show_plan(plan: Plan) -> None:
+    settings, first = plan.settings, plan.loops[0].part
+    axes = first.layout.axes
+    shapes = dict.fromkeys(shape_text(loop.part.layout.shape) for loop in plan.loops)
+    names = f" ({shape_text(axes.names)})" if axes.names else ""
+    say(f"{plan.name}: ready to run.")
+    say(f"  Data: {sum(len(loop.design.labels) for loop in plan.loops)} samples of {listing(shapes, 3)}{names}")
+    if axes.features:
+        say(f"  Features: {listing(axes.features, 10)}")
+    say(f"  Attributes: {listing(first.attributes.columns)}")
+    say(f"  Classes of {settings['classify_over']}: {listing(plan.classes)}")
+    grouped_by = plan.loops[0].design.grouped_by
+    say(f"  Splits: {settings['xval_type']}, " + (f"by {grouped_by}" if grouped_by else "samples taken as independent"))
+    say(f"  Scaling: {settings['scaling_method']} per {settings['scaling_per']}. Balance: {settings['balance']}")
+    say(f"  Model: {plan.job['model'].get('classifier', {}).get('classifier_type', plan.job['model']['backend'])}")
+    say(f"  Fits: {plan.n_fits}, on the {plan.learner.device}")
+    say("\nSamples per split (fewest to most, before balancing):")
+    show_table(pd.concat([_class_counts(loop) for loop in plan.loops]))
+    if plan.layers:
+        say()
+        show_table(pd.DataFrame(plan.layers, columns=["layer", "output", "parameters"]))
+        say(f"Parameters in all: {sum(count for *_, count in plan.layers):,}")
+    say()
+
+
+def _class_counts(loop: Loop) -> pd.DataFrame:
+    design = loop.design
+    splits = [split for folds in loop.splits for split in folds]
+    table = pd.DataFrame({"loop": loop.part.name, "class": [str(name) for name in design.classes]})
+    for side in ("train", "validation", "test"):
+        counts = np.array([np.bincount(design.labels[getattr(split, side)], minlength=len(table)) for split in splits])
+        ranges = zip(counts.min(axis=0), counts.max(axis=0), strict=True)
+        table[side] = [str(least) if least == most else f"{least} to {most}" for least, most in ranges]
+    return table
+
+
+def show_results(results: Sequence[Result]) -> None:
+    """The headline metric of each result; with many loop values, only across them."""
+    tables = []
+    for result in results:
+        rows = result.summary[result.summary["metric"] == result.job["analysis"]["metric"]]
+        across = rows[rows["loop"].str.partition("/")[0] == GROUP]
+        shown = across if len(rows) - len(across) > _MOST_LOOPS_SHOWN else rows
+        tables.append(shown.assign(result=result.name)[["result", *shown.columns]])
+    table = pd.concat(tables)
+    show_table(table.drop(columns="p") if table["p"].isna().all() else table)

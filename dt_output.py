@@ -1,0 +1,131 @@
+"""DTOutput: results to files, with no earlier result ever lost."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from dt_core.errors import InputError, listing, log
+from dt_core.execution.plan import Plan
+from dt_core.execution.store import STORE_FOLDER, Manifest, Store
+from dt_core.files import write_json
+from dt_core.job.schema import Settings, section_schema
+from dt_core.job.section import Section
+from dt_core.names import portable
+from dt_core.results.result import Result
+from dt_core.results.tsv import write_tsv
+
+_ONLY_ON_REQUEST = ("trained_model",)
+_READ_BY_MATLAB = ("scores", "labels")  # dlmread takes NaN, but not NA
+
+
+class DTOutput(Section):
+    """The keys of a job's `output` section."""
+
+    section = "output"
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(settings)
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.output_location).expanduser()
+
+    @property
+    def stem(self) -> str:
+        return self.output_filename_stem or "job"
+
+    def resolved(self) -> Settings:
+        return {**self.settings(), "output_filename_stem": self.stem}
+
+    def file_types(self) -> list[str]:
+        asked = self.settings()["output_file_types"]
+        known = section_schema("output")["properties"]["output_file_types"]["items"]["enum"][1:]
+        return [
+            kind for kind in known if kind in (*asked, "summary") or ("all" in asked and kind not in _ONLY_ON_REQUEST)
+        ]
+
+    def files(self, plan: Plan) -> dict[str, Path]:
+        """Every file of this plan's result but the models, by type."""
+        types = [kind for kind in self.file_types() if kind != "trained_model" and (plan.layers or kind != "history")]
+        if "job_config" in types:
+            types.append("job_resolved")
+        return {
+            kind: self.folder / f"{self.stem}_{kind}.{'json' if kind.startswith('job_') else 'tsv'}" for kind in types
+        }
+
+    def model_files(self, plan: Plan) -> list[Path]:
+        """One per loop value, if asked for."""
+        if "trained_model" not in self.file_types():
+            return []
+        names = [f"_{portable(loop.part.name)}" if "loop_over" in plan.settings else "" for loop in plan.loops]
+        if len({name.casefold() for name in names}) < len(names):
+            raise InputError(f"output: the loop values {listing(names)} do not give distinct file names. Rename them.")
+        extension = "keras" if plan.layers else "skops"
+        return [self.folder / f"{self.stem}{name}_trained_model.{extension}" for name in names]
+
+    @contextmanager
+    def claim(self, plan: Plan, identity: Settings) -> Iterator[Store]:
+        """Hold the stem for this run. Files of any other work under it are moved aside first."""
+        from filelock import FileLock, Timeout
+
+        store = Store(self.folder, self.stem)
+        lock = FileLock(store.folder.with_name(f".{self.stem}.lock"), blocking=False)
+        try:
+            store.folder.parent.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout as error:
+            raise InputError(
+                f'output: another run is writing "{self.stem}" in {self.folder}. Wait for it, or use another stem.'
+            ) from error
+        except OSError as error:
+            raise InputError(f"output.output_location: cannot write in {self.folder} ({error.strerror}).") from error
+        try:
+            names = [path.name for path in (*self.files(plan).values(), *self.model_files(plan))]
+            store.write_manifest(Manifest(identity, self._make_room(store, identity, names)))
+            yield store
+        finally:
+            lock.release()
+
+    def write(self, result: Result, plan: Plan, job_as_written: Settings) -> None:
+        """Write the files that are not there yet. Those that are came from the same work."""
+        files = self.files(plan)
+        # The summary comes last, so that its presence means that the rest is complete.
+        for kind, path in reversed(files.items()):
+            if path.exists():
+                continue
+            if path.suffix == ".json":
+                write_json(path, job_as_written if kind == "job_config" else plan.job)
+            else:
+                write_tsv(path, getattr(result, kind), "NaN" if kind in _READ_BY_MATLAB else "NA")
+        result.files = [*files.values(), *self.model_files(plan)]
+
+    def _make_room(self, store: Store, identity: Settings, names: list[str]) -> list[str]:
+        """Returns the names of all files that this work owns."""
+        earlier = store.manifest()
+        if earlier and earlier.identity == identity:
+            self._supersede([Path(name) for name in names if name not in earlier.files], "other files had these names")
+            return list(dict.fromkeys([*earlier.files, *names]))
+        changed = [key for key in identity if earlier and earlier.identity.get(key) != identity[key]]
+        in_the_way = [
+            *map(Path, dict.fromkeys([*(earlier.files if earlier else ()), *names])),
+            Path(STORE_FOLDER, self.stem),
+        ]
+        self._supersede(
+            in_the_way, f"the {' and '.join(changed)} changed" if changed else "other files had these names"
+        )
+        return names
+
+    def _supersede(self, paths: list[Path], reason: str) -> None:
+        paths = [path for path in paths if (self.folder / path).exists()]
+        if not paths:
+            return
+        name = f"{self.stem}_{time.strftime('%Y-%m-%d_%H-%M-%S')}"
+        candidates = (self.folder / "superseded" / (f"{name}_{n}" if n > 1 else name) for n in count(1))
+        destination = next(folder for folder in candidates if not folder.exists())
+        for path in paths:
+            (destination / path).parent.mkdir(parents=True, exist_ok=True)
+            (self.folder / path).rename(destination / path)
+        log.info("%s: %s, so the earlier files are now in %s.", self.stem, reason, destination)

@@ -1,0 +1,36 @@
+"""NumPy files: one array in a .npy, or named arrays in a .npz."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dt_core.data.variables import Loaded, arrange, wanted_names
+from dt_core.errors import InputError
+
+
+def load_npy(
+    path: str,
+    samples: str | None = None,
+    attributes: str | Sequence[str] | None = None,
+    sample_axis: int | None = None,
+    axes: Sequence[str] | None = None,
+    times: str | Sequence[float] | None = None,
+) -> Loaded:
+    """`samples`, `attributes` and `times` name arrays in the file; `axes` names the axes of one sample."""
+    try:
+        content = np.load(path, mmap_mode="r", allow_pickle=False)
+        if isinstance(content, np.ndarray):
+            return arrange({"samples": content}, "samples", attributes, sample_axis, axes, times)
+        with content:
+            wanted = wanted_names(samples, attributes, times, content.files)
+            variables = {name: content[name] for name in wanted}
+    except ValueError as error:
+        if "Object arrays" in str(error) or "Python objects" in str(error):
+            raise InputError(
+                "it holds Python objects, which could run code when unpickled and so are never loaded. "
+                "Save numbers with .astype(float) and text with .astype(str)."
+            ) from error
+        if "pickled" in str(error):
+            raise InputError("this is not a NumPy file. Save it with numpy.save or numpy.savez.") from error
+        raise
+    return arrange(variables, samples, attributes, sample_axis, axes, times)

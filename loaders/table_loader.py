@@ -1,0 +1,35 @@
+"""Delimited text with a row per sample: .csv, .tsv or .txt, compressed or not."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from dt_core.data.tables import looks_numeric, read_table, require_numbers
+from dt_core.errors import InputError
+from dt_core.names import as_list, is_grouping_name, match_name
+
+
+def load_table(
+    path: str,
+    attributes: str | Sequence[str] | None = None,
+    features: str | Sequence[str] | None = None,
+    columns: Sequence[str] | None = None,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Name the `attributes`, the `features` or both. With neither, columns of text are the attributes."""
+    table = read_table(path, columns)
+    describing = [match_name(name, table.columns, "column") for name in as_list(attributes)]
+    measured = [match_name(name, table.columns, "column") for name in as_list(features)]
+    if features is None:
+        if attributes is None:
+            text = table.select_dtypes(exclude="number")
+            describing = [name for name in text if looks_numeric(text[name].dropna()).mean() < 0.5]
+        # A run or subject number is no measurement, whether or not the job lists it.
+        describing += [name for name in table if is_grouping_name(name) and name not in describing]
+        measured = list(table.columns.difference(describing, sort=False))
+    elif attributes is None:
+        describing = list(table.columns.difference(measured, sort=False))
+    if not measured:
+        raise InputError("no column of numbers is left to use as a feature.")
+    for name in table[measured].select_dtypes(exclude=["number", "bool"]):
+        require_numbers(table[name], 'If it describes the samples, list it in "attributes".')
+    return table[measured].astype(float), table[describing]
