@@ -22,6 +22,7 @@ def _ours(features, per_class, model, nits):
 
 
 def _svc(splits):
+    from joblib.externals.loky import get_reusable_executor
     from sklearn.model_selection import cross_val_score
     from sklearn.svm import SVC
 
@@ -29,7 +30,9 @@ def _svc(splits):
     samples /= samples.std()  # the baseline is spared scaling each split
     model = SVC(kernel="linear", break_ties=True)
     cross_val_score(model, samples[::20], attributes["category"][::20], n_jobs=-1)  # starts the workers
-    return timed(lambda: cross_val_score(model, samples, attributes["category"], cv=splits, n_jobs=-1).mean())
+    result = timed(lambda: cross_val_score(model, samples, attributes["category"], cv=splits, n_jobs=-1).mean())
+    get_reusable_executor().shutdown()  # idle workers would hold this process for minutes
+    return result
 
 
 def svm() -> Iterator[Comparison]:

@@ -1,6 +1,7 @@
 """NumPy files: one array in a .npy, or named arrays in a .npz."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -18,10 +19,10 @@ def load_npy(
 ) -> Loaded:
     """`samples`, `attributes` and `times` name arrays in the file; `axes` names the axes of one sample."""
     try:
-        content = np.load(path, mmap_mode="r", allow_pickle=False)
-        if isinstance(content, np.ndarray):
+        if not path.lower().endswith(".npz"):
+            content = np.load(path, mmap_mode="r", allow_pickle=False)
             return arrange({"samples": content}, "samples", attributes, sample_axis, axes, times)
-        with content:
+        with Path(path).open("rb") as file, np.load(file, allow_pickle=False) as content:
             wanted = wanted_names(samples, attributes, times, content.files)
             variables = {name: content[name] for name in wanted}
     except ValueError as error:

@@ -18,7 +18,7 @@ from dt_core.errors import DelineateError, InputError, listing, located, unknown
 from dt_core.shipped import shipped_folder
 
 EXTENSIONS = {"npy": (".npy", ".npz"), "mat": (".mat",), "table": (".csv", ".tsv", ".txt")}
-_COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
+_COMPRESSED = (".gz", ".bz2", ".xz")
 _PATH_PARAMETERS = ("path",)
 
 

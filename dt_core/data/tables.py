@@ -1,17 +1,23 @@
 """Reads delimited text as people and spreadsheets save it."""
 
+import bz2
 import csv
+import gzip
+import lzma
 import re
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import IO, Any
 
 import pandas as pd
 
 from dt_core.errors import InputError, listing, log
 
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _WHITESPACE = r"\s+"
 _SEPARATORS = ("\t", ";", "|", ",", _WHITESPACE)  # a comma may be a decimal mark, so it yields to the others
 _MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "#N/A"]
@@ -32,22 +38,23 @@ class _Layout:
 def read_table(path: str | Path, columns: Sequence[str] | None = None) -> pd.DataFrame:
     """The table, indexed by each row's line in the file. `columns` names those of a file with no header."""
     try:
-        layout = _find_layout(_first_lines(path), columns)
-        with warnings.catch_warnings():
+        with _open_text(path) as file:
+            layout = _find_layout([line.rstrip("\n") for line in islice(file, _LINES_EXAMINED)], columns)
+        with _open_text(path) as file, warnings.catch_warnings():
+            for _ in range(layout.first_data_line):
+                file.readline()
             warnings.simplefilter("error", pd.errors.ParserWarning)  # pandas would drop the extra cells
             table = pd.read_csv(
-                path,
+                file,
                 sep=layout.separator,
                 decimal=layout.decimal,
                 header=None,
                 names=range(len(layout.names)),
                 index_col=False,
-                skiprows=layout.first_data_line,
                 skip_blank_lines=False,
                 skipinitialspace=True,
                 keep_default_na=False,
                 na_values=_MISSING,
-                encoding="utf-8-sig",
                 low_memory=False,
             )
     except UnicodeDecodeError as error:
@@ -60,21 +67,9 @@ def read_table(path: str | Path, columns: Sequence[str] | None = None) -> pd.Dat
     return _named_columns(_tidy_text(table, layout.decimal).dropna(how="all"), layout.names, path)
 
 
-def _first_lines(path: str | Path) -> list[str]:
-    """Read through pandas, which also opens compressed files."""
-    lines = pd.read_csv(
-        path,
-        sep="\x1f",
-        header=None,
-        names=["line"],
-        dtype=str,
-        nrows=_LINES_EXAMINED,
-        quoting=csv.QUOTE_NONE,
-        na_filter=False,
-        skip_blank_lines=False,
-        encoding="utf-8-sig",
-    )
-    return lines["line"].tolist()
+def _open_text(path: str | Path) -> IO[str]:
+    """Python's reader takes any line ending; pandas's own loses rows when they end in a bare CR."""
+    return _OPENERS.get(Path(path).suffix.lower(), open)(path, "rt", encoding="utf-8-sig")
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -117,8 +112,8 @@ def _split_lines(lines: list[str], *, single_column: bool) -> tuple[str, dict[in
         if not rows:
             raise InputError("the table is empty.")
         width, count = max(Counter(map(len, rows.values())).items(), key=lambda pair: pair[::-1])
-        # Under a one-word heading, spaces are part of the values.
-        one_heading = separator == _WHITESPACE and len(next(iter(rows.values()))) == 1
+        # In a lone column of text, spaces are part of the values.
+        one_heading = separator == _WHITESPACE and len(rows[min(rows)]) == 1 and not _is_data(rows[max(rows)])
         if width > 1 and 2 * count >= len(rows) and not one_heading:
             break
     return separator, rows, width

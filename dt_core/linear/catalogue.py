@@ -11,6 +11,7 @@ from dt_core.errors import InputError, listing, located, suggestion, unknown
 from dt_core.learner import Learner
 from dt_core.linear.closed_form import Correlation, Lda, Ridge
 from dt_core.linear.smlr import Smlr
+from dt_core.linear.squared_hinge import LinearSvm
 from dt_core.linear.svm import Svm
 
 Params = dict[str, Any]
@@ -26,7 +27,7 @@ class _Entry:
 _CLASSIFIERS = {
     # Without break_ties, a tied vote goes to whichever class's name sorts first.
     "SVM": _Entry({"kernel": "linear", "C": 1.0, "break_ties": True}, "svm.SVC", Svm),
-    "LinearSVM": _Entry({"C": 1.0, "max_iter": 10_000}, "svm.LinearSVC"),
+    "LinearSVM": _Entry({"C": 1.0, "max_iter": 10_000}, "svm.LinearSVC", LinearSvm),
     "SMLR": _Entry(dataclasses.asdict(Smlr()), own=Smlr),
     "LDA": _Entry({"solver": "lsqr", "shrinkage": "auto"}, "discriminant_analysis.LinearDiscriminantAnalysis", Lda),
     "logistic": _Entry({"C": 1.0, "max_iter": 10_000}, "linear_model.LogisticRegression"),

@@ -7,7 +7,7 @@ import numpy as np
 from dt_core.data.parts import Layout
 from dt_core.errors import InputError
 from dt_core.learner import Fitted, Learner, Lesson
-from dt_core.linear.rules import KernelRule, LinearRule, unit_rows
+from dt_core.linear.rules import KernelRule, LinearRule, one_against_rest, unit_rows
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,7 @@ class Ridge(Learner):
 
     def fit(self, lesson: Lesson) -> Fitted:
         train = lesson.train
-        scored_classes = np.arange(lesson.n_classes) if lesson.n_classes > 2 else np.array([1])
-        targets = np.where(train.labels[:, None] == scored_classes, 1.0, -1.0)
+        targets = one_against_rest(train.labels, lesson.n_classes)
         weights = np.ones(len(targets)) if train.weights is None else train.weights
         shares = weights / weights.sum()
         target_means = shares @ targets

@@ -67,7 +67,7 @@ class KernelRule(Fitted):
         return LinearRule(weights, intercept, self.link, self.warnings)
 
     def _decision(self, fold: Fold, rows: np.ndarray) -> np.ndarray:
-        dual = self.dual.astype(self.kernel_dtype, copy=False)
+        dual: np.ndarray = self.dual.astype(self.kernel_dtype, copy=False)
         blocks = row_blocks(len(rows), len(self.rows))
         products = [fold.kernel(rows[block], self.rows, self.kernel_dtype) @ dual for block in blocks]
         return np.concatenate(products) + self.intercept
@@ -80,6 +80,11 @@ def linked(decision: np.ndarray, link: str) -> Prediction:
         return Prediction(decision.argmax(axis=-1), softmax(decision), are_probabilities=True)
     scores = _votes(decision) if link == "pairs" and decision.shape[-1] > 1 else two_class_scores(decision)
     return Prediction(scores.argmax(axis=-1), scores)
+
+
+def one_against_rest(labels: np.ndarray, n_classes: int) -> np.ndarray:
+    """Targets of ±1 along a new last axis. Two classes need only the second's."""
+    return np.where(labels[..., None] == np.arange(1 if n_classes == 2 else 0, n_classes), 1.0, -1.0)
 
 
 def class_pairs(n_classes: int) -> np.ndarray:

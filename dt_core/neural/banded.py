@@ -21,21 +21,19 @@ def speed_up_convolutions(model: Any) -> None:
             *heights, width, channels, _ = layer.kernel.shape
             suits = channels == 1 and layer.groups == 1 and width >= 3 and max(heights, default=1) <= _TALLEST_KERNEL
             if suits and layer.padding != "causal":
-                layer.convolution_op = partial(
-                    convolve, strides=layer.strides, padding=layer.padding, data_format=layer.data_format
-                )
+                layer.call = partial(_call, layer)
 
 
-def convolve(inputs: Any, kernel: Any, *, strides: tuple[int, ...], padding: str, data_format: str) -> Any:
-    channels_first = data_format == "channels_first"
+def _call(layer: Any, inputs: Any) -> Any:
+    channels_first = layer.data_format == "channels_first"
     size = tuple(inputs.shape[2:] if channels_first else inputs.shape[1:-1])
     flat = (1,) * (2 - len(size))  # a 1-D signal is an image of one row
     images = ops.reshape(inputs, (-1, *flat, *size))
-    filters = ops.reshape(kernel, (*flat, *kernel.shape[:-2], -1))
-    outputs = _convolve_images(images, filters, (*flat, *strides), padding)
+    filters = ops.reshape(layer.kernel, (*flat, *layer.kernel_size, -1))
+    outputs = _convolve(images, filters, layer.bias, (*flat, *layer.strides), layer.padding)
     if flat:
         outputs = ops.squeeze(outputs, 1)
-    return ops.moveaxis(outputs, -1, 1) if channels_first else outputs
+    return layer.activation(ops.moveaxis(outputs, -1, 1) if channels_first else outputs)
 
 
 def _extent(size: int, window: int, stride: int, padding: str) -> tuple[int, int]:
@@ -46,12 +44,13 @@ def _extent(size: int, window: int, stride: int, padding: str) -> tuple[int, int
     return count, max((count - 1) * stride + window - size, 0) // 2
 
 
-def _convolve_images(images: Any, filters: Any, strides: tuple[int, ...], padding: str) -> Any:
+def _convolve(images: Any, filters: Any, bias: Any, strides: tuple[int, ...], padding: str) -> Any:
     _, height, width = images.shape
     taps_down, taps_across, n_filters = filters.shape
     out_height, top = _extent(height, taps_down, strides[0], padding)
     out_width, left = _extent(width, taps_across, strides[1], padding)
-    block = 8 if strides[1] == 1 else 4  # outputs per row of the product
+    # Outputs per row of the product. A number that divides the width saves trimming the result.
+    block = next((size for size in (8, 7, 6, 9, 10, 5, 4, 11, 12) if out_width % size == 0), 8)
     piece = block * strides[1]  # inputs are gathered in pieces this long
     n_blocks, pieces_per_block = -(-out_width // block), -(-(piece - strides[1] + taps_across) // piece)
     n_pieces = max(n_blocks + pieces_per_block - 1, -(-(left + width) // piece))
@@ -69,6 +68,8 @@ def _convolve_images(images: Any, filters: Any, strides: tuple[int, ...], paddin
     band = ops.reshape(ops.take(with_zero, taps.ravel().astype("int32"), axis=0), (-1, block * n_filters))
 
     products = ops.matmul(ops.reshape(patches, (-1, band.shape[0])), band)
+    if bias is not None:
+        products += ops.tile(bias, [block])
     lines = ops.reshape(products, (-1, n_blocks * block * n_filters))
     if n_blocks * block > out_width:
         lines = ops.split(lines, [out_width * n_filters], axis=1)[0]  # its gradient is cheaper than a slice's

@@ -16,6 +16,9 @@ def on_gpu() -> bool:
 
 
 class Engine:
+    _trainable: list[Any]
+    _fixed: list[Any]
+
     def __init__(self, model: Any, optimizer: Any, objective: Objective) -> None:
         self._model, self._optimizer, self._objective = model, optimizer, objective
         self._fresh_optimizer = [variable.value for variable in optimizer.variables]

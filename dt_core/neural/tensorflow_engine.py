@@ -55,7 +55,7 @@ class Engine:
             if self._use_xla:  # which compiles again for each size of batch, so short ones go without
                 sums = tf.cond(tf.size(rows) == batch_size, lambda: compiled(*batch), lambda: self._step(*batch))
             else:
-                sums = self._step(*batch)
+                sums = self._gradient_step(*batch)
             return start + batch_size, totals + sums
 
         first = (tf.constant(0), tf.zeros(2))

@@ -55,7 +55,7 @@ def train(engine: Any, lesson: Lesson, schedule: Schedule) -> tuple[History, tup
         loss, accuracy = engine.train_epoch(data, rng.permutation(n_train), schedule.batch_size) / n_train
         values = {"loss": loss, "accuracy": accuracy}
         if validation:
-            totals = sum(engine.evaluate(chunk)[1] for chunk in validation)
+            totals = np.sum([engine.evaluate(chunk)[1] for chunk in validation], axis=0)
             values["val_loss"], values["val_accuracy"] = totals / n_validation
         if not np.isfinite(list(values.values())).all():
             raise RunError(

@@ -52,7 +52,7 @@ def _tiled_products(matrix: np.ndarray, scaling: Scaling, dtype: type) -> np.nda
     n_strips = max(min(4, n_samples // 64), -(-n_samples // 2048), 1) if large else 1
     bounds = np.linspace(0, n_samples, n_strips + 1).astype(int)
     spans = [slice(*bounds[strip : strip + 2]) for strip in range(n_strips)]
-    products = np.empty((n_samples, n_samples), dtype)
+    products: np.ndarray = np.empty((n_samples, n_samples), dtype)
 
     def fill(pair: tuple[int, int]) -> None:
         first, second = pair

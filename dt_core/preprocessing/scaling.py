@@ -21,7 +21,7 @@ class Scaling:
     gain: np.ndarray
 
     def apply(self, matrix: np.ndarray, rows: np.ndarray, dtype: type) -> np.ndarray:
-        scaled = np.empty((len(rows), matrix.shape[1]), dtype)
+        scaled: np.ndarray = np.empty((len(rows), matrix.shape[1]), dtype)
         working = np.result_type(matrix.dtype, dtype)
         offset, gain = self.offset.astype(working), self.gain.astype(working)
         for block in row_blocks(*scaled.shape):

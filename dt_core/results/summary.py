@@ -23,7 +23,8 @@ def by_loop(plan: Plan, records: Sequence[FitRecord]) -> Iterator[tuple[Loop, li
 
 def summary_table(plan: Plan, records: Sequence[FitRecord]) -> pd.DataFrame:
     metrics = sorted(METRICS, key=lambda metric: metric != plan.settings["metric"])
-    rows, across = [], defaultdict(list)
+    rows: list[tuple[object, ...]] = []
+    across = defaultdict(list)
     for loop, fits in by_loop(plan, records):
         for name, scored in loop.scored.items():
             iterations = defaultdict(list)

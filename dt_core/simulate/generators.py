@@ -25,7 +25,7 @@ def benchmark(features: int = 800, per_class: int = 400, effect: float = 1.0, se
     own_variant = np.arange(len(labels)) % per_class * n_variants // per_class
     other_variants = rng.integers(n_variants, size=(n_classes - 1, len(labels)))
     # Weaker per feature as features grow and samples allow, so that no size is trivial or hopeless.
-    strength = np.float32(effect * 2.2 * (1 + features / (4 * per_class)) ** 0.25 / features**0.5)
+    strength = np.float32(effect * 2.8 * (1 + features / (4 * per_class)) ** 0.25 / features**0.5)
     samples = rng.standard_normal((len(labels), features), np.float32)
     for block in row_blocks(*samples.shape):
         blend = variants[labels[block], own_variant[block]]

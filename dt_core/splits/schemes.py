@@ -47,7 +47,7 @@ def draw_splits(scheme: Scheme, design: Design, rng: np.random.Generator) -> lis
 
 def _test_masks(scheme: Scheme, design: Design, rng: np.random.Generator) -> list[np.ndarray]:
     if scheme.kind == "leave_one_group_out":
-        return [design.groups == group for group in range(len(design.group_names))]
+        return [np.asarray(design.groups) == group for group in range(len(design.group_names))]
     units, strata = _units(design, np.arange(len(design.labels)))
     if scheme.kind == "kfold":
         fold_of_unit = np.empty(len(strata), np.intp)

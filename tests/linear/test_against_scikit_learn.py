@@ -1,0 +1,90 @@
+"""Each of our solvers against a plain scikit-learn loop."""
+
+import numpy as np
+import pytest
+from scipy.stats import pearsonr, spearmanr
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.naive_bayes import GaussianNB
+from sklearn.svm import SVC, LinearSVC
+from sklearn.utils.class_weight import compute_sample_weight
+from support import BY_RUN, analysis, blobs, class_scores, classic
+
+
+def plain_loop(samples, attributes, scores_of, axis=None):
+    scores = []
+    for run in np.unique(attributes["run"]):
+        train = attributes["run"] != run
+        scaled = (samples - samples[train].mean(axis)) / samples[train].std(axis)
+        values = scores_of(scaled[train], attributes["category"][train], scaled[~train])
+        scores.append(np.column_stack([-values, values]) if values.ndim == 1 else values)
+    return np.concatenate(scores)
+
+
+def weighted(estimator, method="decision_function"):
+    return lambda x, y, test: getattr(estimator.fit(x, y, compute_sample_weight("balanced", y)), method)(test)
+
+
+def lda(shrinkage):
+    def scores_of(x, y, test):
+        priors = np.full(len(set(y)), 1 / len(set(y)))
+        return LinearDiscriminantAnalysis("lsqr", shrinkage, priors).fit(x, y).predict_proba(test)
+
+    return scores_of
+
+
+def correlations(measure):
+    return lambda x, y, test: np.array([[measure(row, x[y == c].mean(0))[0] for c in np.unique(y)] for row in test])
+
+
+REFERENCES = {
+    "SVM": (classic("SVM", C=0.5, tol=1e-6), weighted(SVC(kernel="linear", C=0.5, tol=1e-7)), 2e-4),
+    "SVM rbf": (classic("SVM", kernel="rbf"), weighted(SVC()), 1e-6),
+    "LinearSVM": (classic("LinearSVM", C=0.5), weighted(LinearSVC(C=0.5, tol=1e-11, dual=False, max_iter=10**5)), 1e-4),
+    "ridge": (classic("ridge", alpha=3), weighted(RidgeClassifier(3)), 1e-9),
+    "LDA": (classic("LDA"), lda("auto"), 1e-8),
+    "LDA fixed": (classic("LDA", shrinkage=0.3), lda(0.3), 1e-8),
+    "logistic": (classic("logistic"), weighted(LogisticRegression(max_iter=1000), "predict_proba"), 1e-6),
+    "GNB": (classic("GNB"), weighted(GaussianNB(), "predict_proba"), 1e-9),
+    "pearson": (classic("correlation"), correlations(pearsonr), 1e-9),
+    "spearman": (classic("correlation", method="spearman"), correlations(spearmanr), 1e-9),
+    "by class name": (
+        classic("RandomForestClassifier", n_estimators=3, random_state=1),
+        weighted(RandomForestClassifier(3, random_state=1), "predict_proba"),
+        1e-9,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REFERENCES)
+@pytest.mark.parametrize(
+    ("features", "classes", "per"), [(6, 2, "dataset"), (6, 4, "feature"), (150, 2, "feature"), (150, 4, "dataset")]
+)
+def test_scores_equal_the_plain_loop_on_unequal_classes(name, features, classes, per):
+    model, reference, tolerance = REFERENCES[name]
+    samples, attributes = blobs(n=96, features=features, classes=classes, effect=2 / features**0.5)
+    attributes["category"][::7] = "a"
+    samples = samples * np.linspace(1, 3, features) + 4
+    result = analysis((samples, attributes), model, balance="weights", scaling_per=per, **BY_RUN).run()
+    expected = plain_loop(samples, attributes, reference, 0 if per == "feature" else None)
+    np.testing.assert_allclose(class_scores(result), expected, atol=tolerance)
+    assert not result.warnings
+
+
+@pytest.mark.parametrize("n", [8, 40])
+def test_lda_with_constant_features_or_two_samples_per_class(n):
+    samples, attributes = blobs(n=n, features=12, classes=2, runs=2)
+    samples[:, 3] = 0 if n > 8 else samples[:, 3]
+    result = analysis((samples, attributes), "LDA", scaling_method="none", **BY_RUN).run()
+    half = n // 2
+    centre = samples[half:].mean(axis=0)
+    expected = lda("auto")(samples[half:] - centre, attributes["category"][half:], samples[:half] - centre)
+    np.testing.assert_allclose(class_scores(result)[:half], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["logistic", "SMLR"])
+def test_an_unconverged_fit_is_reported(kind):
+    result = analysis(blobs(), classic(kind, max_iter=2), **BY_RUN).run()
+    assert "In 4 of 4 fits" in result.warnings[0] and "did not converge" in result.warnings[0]
+    assert result.warnings[0] in result.metadata.value.tolist()

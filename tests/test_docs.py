@@ -1,0 +1,58 @@
+"""The manual's jobs, commands and snippets run as written."""
+
+import json
+import re
+import shlex
+
+import pytest
+from support import ROOT
+
+from dt_core.job.reference import reference_page
+from dt_data import DTData
+from dt_job import DTJob
+from dt_model import DTModel
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.fixture(autouse=True)
+def _samples(command):
+    command("init")
+
+
+def test_the_job_reference_is_current():
+    assert (ROOT / "docs/job_reference.md").read_text(encoding="utf-8") == reference_page()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_to_files(page):
+    for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8")):
+        assert (page.parent / target).exists(), target
+
+
+@pytest.mark.parametrize("text", [text for page in PAGES for text in blocks(page, "json")], ids=lambda _: "example")
+def test_json_examples(text):
+    example = json.loads(text)
+    if "analysis" in example:
+        assert all(result.summary.value.notna().any() for result in DTJob(example).run())
+    elif "loader_params" not in example:
+        assert DTModel(**example).resolved()["backend"]
+    elif "sample_data" in text:
+        assert len(DTData(**example).samples)
+    else:
+        assert DTData(**example).settings()
+
+
+def test_the_quickstart_s_commands(command):
+    for block in blocks(ROOT / "docs/quickstart.md", "sh"):
+        for line in block.splitlines():
+            assert command(*shlex.split(line)[1:])[0] == 0, line
+
+
+def test_the_library_page(capsys):
+    exec("\n".join(blocks(ROOT / "docs/library.md", "python")), {})
+    assert "['left' 'right' 'left' 'right']" in capsys.readouterr().out
