@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from dt_core import __version__
-from dt_core.errors import DelineateError, InputError, located, log, shape_text, suggestion
+from dt_core.errors import DelineateError, InputError, located, log, quietly, shape_text, suggestion
 from dt_core.job.reading import parse_change
+from dt_core.names import portable
 from dt_core.terminal.display import messages, progress_bar, say, show_table, showing_messages
 
 INTERRUPTED = 130
@@ -53,8 +54,10 @@ def summarize(arguments: argparse.Namespace) -> int:
 
 
 def init(arguments: argparse.Namespace) -> int:
-    """Copy the sample jobs and data here."""
-    from dt_core.starter import copy_samples
+    """Write a first job for a data file, or copy the sample jobs and data here."""
+    if arguments.data:
+        return _write_first_job(arguments.data)
+    from dt_core.starter.samples import copy_samples
 
     copied, kept = copy_samples(Path.cwd())
     say(f"Copied {copied} files to sample_jobs and sample_data" + (f"; left {kept} as they were." if kept else "."))
@@ -72,6 +75,32 @@ def simulate(arguments: argparse.Namespace) -> int:
 
 
 COMMANDS = {command.__name__: command for command in (run, check, summarize, init, simulate)}
+
+
+def _write_first_job(name: str) -> int:
+    from dt_core.files import write_json
+    from dt_core.starter.data_section import propose_data
+    from dt_core.starter.first_job import description, proposals
+    from dt_data import DTData
+    from dt_job import DTJob
+
+    path = Path(f"{portable(Path(name).name.split('.')[0]).strip('-') or 'first'}_job.json")
+    if path.exists():
+        raise InputError(f"{path} exists already. Rename or delete it to get a new one.")
+    with quietly():
+        section, dataset = propose_data(name, lambda section: DTData(**section).load())
+    say(f"{name} holds:\n  " + "\n  ".join(description(dataset)))
+    refusals = []
+    for job in proposals(section, dataset):
+        try:
+            DTJob(job).analyses[0].plan()
+        except InputError as error:
+            refusals.append(error)
+        else:
+            write_json(path, job)
+            say(f"Wrote {path}, which decodes {job['analysis']['classify_over']}.\nNext: {_program()} {path}")
+            return 0
+    raise InputError(f"found no analysis that this data supports as it is: {refusals[0]}")
 
 
 def _for_each_analysis(arguments: argparse.Namespace, action: Callable[[Any], None]) -> int:
@@ -133,6 +162,7 @@ def _parser() -> argparse.ArgumentParser:
         add[name]("--output", metavar="DIR", help="write here, whatever the jobs say")
         add[name]("--set", action="append", default=[], metavar="KEY=VALUE", help="such as analysis.nits=10")
     add["summarize"]("paths", nargs="+", type=Path, metavar="PATH", help="an acc_summary file, or a folder")
+    add["init"]("data", nargs="?", metavar="DATA", help="a data file, or a pattern such as sub-{subject}.mat")
     add["simulate"]("kind", choices=["benchmark", "eeg", "fmri"])
     add["simulate"]("file", type=Path, help="the .npz to write")
     add["simulate"]("--set", action="append", default=[], metavar="KEY=VALUE", help="such as effect=0")

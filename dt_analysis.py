@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dt_core.data.parts import Part, copy_of_target, feature_name, is_centred_within
+from dt_core.data.dataset import complete_column
+from dt_core.data.parts import Part
 from dt_core.data.selection import ordered_values
-from dt_core.errors import InputError, listing, located, log
+from dt_core.errors import InputError, located, log
 from dt_core.execution.plan import Loop, Plan
 from dt_core.execution.runner import Progress, run_tasks
 from dt_core.execution.tasks import Workload
@@ -25,8 +26,9 @@ from dt_core.results.result import Result
 from dt_core.results.saved_model import SavedModel
 from dt_core.results.summary import GROUP
 from dt_core.seeds import generator
-from dt_core.splits.design import Design, complete_column, dependent_groupings, find_classes, make_design
+from dt_core.splits.design import find_classes, make_design
 from dt_core.splits.feasibility import check_design, check_split
+from dt_core.splits.leaks import check_independence, check_samples
 from dt_core.splits.schemes import Scheme, draw_splits
 from dt_data import DTData
 from dt_model import DTModel
@@ -76,23 +78,36 @@ class DTAnalysis(Section):
     def plan(self) -> Plan:
         """Read the data, draw every split, and refuse what cannot work. Nothing is trained."""
         settings, learner = self.validate()
-        parts = self.data.parts(settings.get("loop_over"))
-        settings.setdefault("scaling_per", "feature" if parts[0].layout.axes.features else "dataset")
+        parts = []
+        for part in self.data.parts(settings.get("loop_over")):
+            # Whatever needs the samples is done now, while they are in memory.
+            with located(_loop_name(part, settings)):
+                check_samples(part, settings)
+            if self.output:
+                _ = part.digest
+            parts.append(part)
+        axes = parts[0].layout.axes
+        settings.setdefault(
+            "scaling_per", "feature" if axes.features else "channel_type" if axes.channel_types else "dataset"
+        )
         with located("analysis.classify_over"):
             classes = find_classes(pd.concat([complete_column(p.attributes, settings["classify_over"]) for p in parts]))
         scheme = _scheme(settings, learner)
         loops, faults = [], []
         for index, part in enumerate(parts):
             try:
-                with located(f"{settings['loop_over']} {part.name}" if "loop_over" in settings else ""):
+                with located(_loop_name(part, settings)):
                     loops.append(_plan_loop(index, part, classes, scheme, settings))
             except InputError as error:
                 faults.append(str(error))
         if faults:
             raise InputError("\n".join(faults[:5] + [f"...and {len(faults) - 5} more."] * (len(faults) > 5)))
+        model = self.model.resolved(len(classes), parts[0].layout.network_shape)
+        if learner.needs_validation:
+            learner = self.model.learner(settings["backend_options"], model)
         layouts = {part.layout.network_shape: part.layout for part in reversed(parts)}
         layers = [learner.check(layout, len(classes)) for layout in layouts.values()][-1]
-        job = {"data": self.data.resolved(), "model": self.model.resolved(len(classes)), "analysis": settings}
+        job = {"data": self.data.resolved(), "model": model, "analysis": settings}
         if self.output:
             job["output"] = self.output.resolved()
         return Plan(self.name, job, loops, learner, scheme, layers)
@@ -158,14 +173,8 @@ def _scheme(settings: Settings, learner: Learner) -> Scheme:
 def _plan_loop(index: int, part: Part, classes: tuple[Any, ...], scheme: Scheme, settings: Settings) -> Loop:
     with located("analysis.group_by"):
         design = make_design(part.attributes, settings["classify_over"], classes, as_list(settings.get("group_by")))
-        if design.groups is None:
-            _check_independence(part, design, settings)
+        check_independence(part, design, settings)
     check_design(scheme, design)
-    if (place := copy_of_target(part.matrix(), design.labels)) is not None:
-        raise InputError(
-            f'{feature_name(part.layout, place)} is "{settings["classify_over"]}" itself, or a recoding of it: it '
-            'has one value per class. Remove it from the features (for a table, list it in "attributes").'
-        )
     splits = [
         draw_splits(scheme, design, generator(settings["seed"], part.name, "splits", iteration))
         for iteration in range(settings["nits"])
@@ -178,22 +187,8 @@ def _plan_loop(index: int, part: Part, classes: tuple[Any, ...], scheme: Scheme,
     return Loop(index, part, design, splits, pools, _scored_together(part, settings))
 
 
-def _check_independence(part: Part, design: Design, settings: Settings) -> None:
-    groupings = dependent_groupings(part.attributes, settings["classify_over"])
-    if groupings and "group_by" not in settings:
-        raise InputError(
-            f"is needed, because the data has {listing(groupings)}. Samples of one {groupings[0]} are alike, so "
-            f'splitting them at random inflates the score. Add "group_by": "{groupings[0]}", or '
-            '"group_by": null if the samples are independent.'
-        )
-    for name in groupings:
-        if is_centred_within(
-            part.matrix(), pd.factorize(part.attributes[name], use_na_sentinel=False)[0], design.labels
-        ):
-            raise InputError(
-                f"cannot be null, because the data was centred within each {name}. That ties a {name}'s samples "
-                f'together, and splitting them scores above chance on noise. Use "group_by": "{name}".'
-            )
+def _loop_name(part: Part, settings: Settings) -> str:
+    return f"{settings['loop_over']} {part.name}" if "loop_over" in settings else ""
 
 
 def _scored_together(part: Part, settings: Settings) -> dict[str, np.ndarray]:

@@ -1,5 +1,6 @@
 """DTData: samples, one attribute table, and named axes."""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,21 +8,23 @@ import numpy as np
 import pandas as pd
 
 from dt_core.data.dataset import Axes, Dataset, make_dataset
-from dt_core.data.loading import LoaderCall, plan_call
-from dt_core.data.parts import Part, finite_matrix
-from dt_core.data.selection import ordered_values, selected
-from dt_core.errors import InputError, located
+from dt_core.data.joining import find_tables
+from dt_core.data.parts import Part
+from dt_core.data.paths import Found
+from dt_core.data.prepare import check_steps
+from dt_core.data.reader import Reader
+from dt_core.data.sources import Sources, find_sources
+from dt_core.errors import InputError
 from dt_core.job.schema import Settings
 from dt_core.job.section import Section
-from dt_core.splits.design import complete_column
 
 
 class DTData(Section):
     """Arrays in memory, `DTData(samples, attributes)`, or the keys of a job's `data` section.
 
-    `samples` has samples first. `attributes` is a dict or DataFrame with one value per sample. `axes` may
-    describe the other axes: `{"names": ["channel", "time"], "times": seconds}`. Files are read when first
-    needed, and looked for in `job_folder` and in the working directory.
+    `samples` has samples first. `attributes` is a dict or DataFrame with one value per sample, or a table to
+    join, as in a job. `axes` may describe the other axes: `{"names": ["channel", "time"], "times": seconds}`.
+    Files are read when first needed, and looked for in `job_folder` and in the working directory.
     """
 
     section = "data"
@@ -35,10 +38,15 @@ class DTData(Section):
         job_folder: str | Path = ".",
         **settings: Any,
     ) -> None:
+        names_a_file = isinstance(attributes, str | Path) or (
+            isinstance(attributes, Mapping) and isinstance(attributes.get("path"), str | Path)
+        )
+        if samples is None or names_a_file:
+            settings["attributes"], attributes = attributes, None
         super().__init__(settings)
         self._in_memory = None if samples is None else make_dataset(samples, attributes, axes)
         self._job_folder = Path(job_folder).resolve()
-        self._loaded: tuple[object, Dataset] | None = None
+        self._reader: tuple[object, Reader] | None = None
 
     @property
     def samples(self) -> np.ndarray:
@@ -54,58 +62,48 @@ class DTData(Section):
 
     def resolved(self) -> Settings:
         """The section with its loader named and its paths absolute. Reads no data."""
-        settings, call = self.settings(), self._loader_call()
-        if call is None:
+        settings, origin, _ = self._find_files()
+        if isinstance(origin, Dataset):
             return {"comment": "The samples were passed in memory.", **settings}
-        return {"loader": None, **settings} | {"loader": call.loader.name, "loader_params": call.params}
+        return {"loader": None, **settings} | {"loader": origin.loader.name, "loader_params": origin.params}
 
-    def inputs(self) -> tuple[Path, ...]:
-        call = self._loader_call()
-        if call is None:
-            return ()
-        return call.inputs if call.loader.built_in else (*call.inputs, call.loader.file)
+    def inputs(self) -> list[Path]:
+        """Every file that the data is read from."""
+        _, origin, tables = self._find_files()
+        paths = [match.path for match in tables.matches] if tables else []
+        if isinstance(origin, Sources):
+            paths[:0] = [path for source in origin.calls for path in source.inputs]
+            paths += [] if origin.loader.built_in else [origin.loader.file]
+        return list(dict.fromkeys(paths))
 
     def load(self) -> Dataset:
-        """The selected samples. They are read again only if a setting or a file has changed."""
-        call = self._loader_call()
-        state = (self.settings(), [(path.stat().st_mtime_ns, path.stat().st_size) for path in self.inputs()])
-        if self._loaded is None or self._loaded[0] != state or call is None:
-            self._loaded = None
-            dataset = call.load() if call else self._in_memory
-            assert dataset is not None
-            if self.select:
-                with located("data.select"):
-                    dataset = dataset.take(selected(dataset.attributes, self.settings()["select"]))
-            self._loaded = (state, dataset)
-        return self._loaded[1]
+        """All the samples: read, joined to their attributes, prepared and selected."""
+        return self._current_reader().whole()
+
+    def parts(self, loop_over: str | None) -> Iterator[Part]:
+        """The data within each value of an attribute. One in the files' paths is read a value at a time."""
+        return self._current_reader().parts(loop_over)
 
     def release(self) -> None:
         """Let go of what was read from files."""
-        self._loaded = None
+        self._reader = None
 
-    def parts(self, loop_over: str | None) -> list[Part]:
-        """The data within each value of an attribute, checked and flattened."""
-        dataset = self.load()
-        if loop_over is None:
-            with located("data"):
-                return [_part("all", dataset)]
-        with located("analysis.loop_over"):
-            values = complete_column(dataset.attributes, loop_over)
-        parts = []
-        for value in ordered_values(values):
-            with located(f"{loop_over} {value}"):
-                parts.append(_part(str(value), dataset.take((values == value).to_numpy(bool))))
-        return parts
+    def _current_reader(self) -> Reader:
+        """Files are read again only if they or a setting have changed. Arrays in memory may change unseen."""
+        settings, origin, tables = self._find_files()
+        state = (settings, [(path, path.stat().st_mtime_ns, path.stat().st_size) for path in self.inputs()])
+        if self._reader is None or self._reader[0] != state or self._in_memory:
+            self._reader = (state, Reader(origin, settings, tables))
+        return self._reader[1]
 
-    def _loader_call(self) -> LoaderCall | None:
-        settings = self.settings()
+    def _find_files(self) -> tuple[Settings, Sources | Dataset, Found | None]:
+        settings, tables = self.settings(), None
+        check_steps(settings.get("prepare", []))
+        if "attributes" in settings:
+            settings["attributes"], tables = find_tables(settings["attributes"], self._job_folder)
         if self._in_memory is None:
-            return plan_call(settings.get("loader"), settings.get("loader_params", []), self._job_folder)
+            sources = find_sources(settings.get("loader"), settings.get("loader_params", []), self._job_folder)
+            return settings, sources, tables
         if "loader" in settings or "loader_params" in settings:
             raise InputError("data: give either samples or a loader, not both.")
-        return None
-
-
-def _part(name: str, dataset: Dataset) -> Part:
-    matrix, layout = finite_matrix(dataset)
-    return Part(name, dataset.attributes, layout, lambda: matrix)
+        return settings, self._in_memory, tables

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dt_analysis import DTAnalysis
-from dt_core.errors import InputError, located
+from dt_core.errors import InputError, located, log
 from dt_core.job.loading import Entry, JobSource, read_jobs
 from dt_core.results.result import Result
 from dt_data import DTData
@@ -28,6 +28,12 @@ class DTJob:
         self._places: dict[DTAnalysis, str] = {}
         moved = {} if output is None else {"output.output_location": str(output)}
         for entry in read_jobs(source, {**(changes or {}), **moved}):
+            if entry.assumed_independent:
+                log.warning(
+                    "%s is written for the original DeLINEATE, so its samples are split at random, as they were there. "
+                    'If they come in runs or from several subjects, add "group_by".',
+                    entry.place or "This job",
+                )
             for place, analysis in _analyses_of(entry):
                 self.analyses.append(analysis)
                 self._places[analysis] = place
@@ -89,5 +95,5 @@ def _analyses_of(entry: Entry) -> Iterator[tuple[str, DTAnalysis]]:
     for name, model in job.get("models", {None: job.get("model")}).items():
         own_output = {**copy.deepcopy(output), "output_filename_stem": stem if name is None else f"{stem}_{name}"}
         analysis = DTAnalysis(data, DTModel(**model), DTOutput(**own_output), **copy.deepcopy(job["analysis"]))
-        analysis.came_from(entry.job)
+        analysis.came_from(entry.written)
         yield ", ".join(filter(None, [entry.place, name and f'model "{name}"'])), analysis

@@ -35,25 +35,26 @@ class DTModel(Section):
         """A `trained_model` file. Its `predict` takes unscaled samples and gives class names."""
         return load_saved_model(Path(path))
 
-    def resolved(self, n_classes: int = 2) -> Settings:
-        """The section with every default filled in."""
+    def resolved(self, n_classes: int = 2, shape: tuple[int, ...] | None = None) -> Settings:
+        """The section with every default filled in, for samples of this shape."""
         settings, backend = self.settings(), self._backend()
         if backend == "sklearn":
             if self.custom is not None:
                 return {"backend": backend, "comment": f"Passed in memory: {self.custom!r}"}
             return {"backend": backend, "classifier": self._classic(settings)[1]}
-        from dt_core.neural.layers import complete_layers, keras
+        from dt_core.neural.layers import complete_layers, fitting_data_format
 
         resolved = {"backend": backend, **settings}
         if self.custom is not None:
             return {**resolved, "comment": f"Built by {getattr(self.custom, '__name__', 'a function')}."}
         resolved["layers"] = complete_layers(settings["layers"], n_classes, settings["compile_options"].get("loss"))
-        resolved.setdefault("data_format", keras.config.image_data_format())
+        if shape and "data_format" not in resolved:
+            resolved["data_format"] = fitting_data_format(resolved["layers"], shape)
         return resolved
 
-    def learner(self, backend_options: Settings) -> Learner:
+    def learner(self, backend_options: Settings, resolved: Settings | None = None) -> Learner:
         """Also checks all that can be checked without the data."""
-        settings = self.settings()
+        settings = resolved or self.settings()
         if self._backend() == "keras":
             return self._network(settings, backend_options)
         if self.custom is None:

@@ -1,12 +1,13 @@
-"""Prints the table of docs/speed.md: `python benchmarks/speed.py [svm smlr networks]`."""
+"""Prints the table of docs/speed.md: `python benchmarks/speed.py [ROW...]`."""
 
 import sys
 
 import harness
 from classic import smlr, svm
+from loading import loading
 from networks import networks
 
-ROWS = {row.__name__: row for row in (svm, smlr, networks)}
+ROWS = {row.__name__: row for row in (svm, smlr, networks, loading)}
 
 if __name__ == "__main__":
     print(harness.HEADER)

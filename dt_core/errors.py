@@ -37,6 +37,16 @@ def located(place: object) -> Iterator[None]:
         raise
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For work that is repeated, and has said its piece."""
+    before, log.disabled = log.disabled, True
+    try:
+        yield
+    finally:
+        log.disabled = before
+
+
 def listing(values: Iterable[object], limit: int = 20) -> str:
     names = [str(value) for value in values]
     more = f" and {len(names) - limit} more" if len(names) > limit else ""

@@ -10,6 +10,8 @@ import joblib
 import psutil
 from threadpoolctl import ThreadpoolController
 
+from dt_core.errors import InputError
+
 BLOCK_BYTES = 2**21  # fits a core's cache
 
 
@@ -20,6 +22,14 @@ def cores() -> int:
 
 def free_memory() -> int:
     return int(psutil.virtual_memory().available)
+
+
+def require_memory(n_bytes: int, what: str, advice: str = "") -> None:
+    if n_bytes > (free := free_memory()):
+        raise InputError(
+            f"loading {what} needs {n_bytes / 2**30:,.1f} GB of memory, but {free / 2**30:,.1f} GB is free. "
+            f"Use a mask, fewer files or a larger machine.{advice}"
+        )
 
 
 def one_thread() -> AbstractContextManager[Any]:

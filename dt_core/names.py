@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from dt_core.errors import unknown
 
-_GROUPING = re.compile(r"(run|block|chunk|session|subject)s?([ _-]?(id|no|nr|num|number|idx|index))?", re.I)
+_GROUPING = re.compile(r"(run|block|chunk|session|subject|source_file)s?([ _-]?(id|no|nr|num|number|idx|index))?", re.I)
 
 
 def natural_key(name: object) -> list[tuple[int, str]]:

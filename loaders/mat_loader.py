@@ -1,9 +1,14 @@
 """MATLAB files, v4 to v7.3."""
 
-import warnings
 from collections.abc import Sequence
+from functools import partial
 
-from dt_core.data.variables import Loaded, arrange, flatten, wanted_names
+import numpy as np
+
+from dt_core.data.matlab import is_fieldtrip, read_matlab
+from dt_core.data.variables import Loaded, Variables, arrange, flatten, wanted_names
+from dt_core.errors import InputError
+from dt_core.names import as_list
 
 
 def load_mat(
@@ -15,10 +20,27 @@ def load_mat(
     times: str | Sequence[float] | None = None,
 ) -> Loaded:
     """`samples`, `attributes` and `times` name variables, with dots for a struct's fields."""
-    import pymatreader
+    content = read_matlab(path, partial(wanted_names, samples, attributes, times))
+    if samples is None and any(map(is_fieldtrip, content.values())):
+        raise InputError('it holds a FieldTrip struct. Use "loader": "mne".')
+    variables = dict(flatten(content))
+    cosmo = [name.removesuffix("samples") for name in variables if name.rpartition(".")[2] == "samples"]
+    cosmo = [prefix for prefix in cosmo if any(name.startswith(f"{prefix}sa.") for name in variables)]
+    if len(cosmo) == 1 and samples in (None, f"{cosmo[0]}samples", cosmo[0][:-1]):
+        return _cosmo_dataset(variables, cosmo[0], attributes)
+    return arrange(variables, samples, attributes, sample_axis, axes, times)
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about MATLAB objects, which matter only if the job names one
-        present = [entry[0] for entry in pymatreader.whosmat(path)]
-        content = pymatreader.read_mat(path, wanted_names(samples, attributes, times, present))
-    return arrange(dict(flatten(content)), samples, attributes, sample_axis, axes, times)
+
+def _cosmo_dataset(variables: Variables, prefix: str, attributes: str | Sequence[str] | None) -> Loaded:
+    """CoSMoMVPA keeps attributes in `sa`, and voxel positions, counted from 1, in `fa` and `a.vol`."""
+    fields = {name.removeprefix(prefix): value for name, value in variables.items() if name.startswith(prefix)}
+    names = [f"{prefix}sa.{name}" if f"sa.{name}" in fields else name for name in as_list(attributes)]
+    if attributes is None:
+        names = [prefix + name for name, value in fields.items() if name.startswith("sa.") and value.ndim == 1]
+    samples, described, axes = arrange(variables, f"{prefix}samples", names, 0, None, None)
+    if {"fa.i", "fa.j", "fa.k", "a.vol.mat", "a.vol.dim"} <= fields.keys():
+        voxels = np.column_stack([fields[f"fa.{axis}"] for axis in "ijk"]).astype(int) - 1
+        affine = fields["a.vol.mat"].astype(float)
+        affine[:, 3] = affine.sum(axis=1)
+        axes = {"names": ["voxel"], "voxels": voxels, "affine": affine, "grid": fields["a.vol.dim"]}
+    return samples, described, axes

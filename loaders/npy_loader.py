@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from dt_core.data.variables import Loaded, arrange, wanted_names
-from dt_core.errors import InputError
+from dt_core.errors import InputError, listing, shape_text
+from dt_core.machine import require_memory
 
 
 def load_npy(
@@ -21,9 +22,12 @@ def load_npy(
     try:
         if not path.lower().endswith(".npz"):
             content = np.load(path, mmap_mode="r", allow_pickle=False)
+            require_memory(content.nbytes, f"{shape_text(content.shape)} values")
             return arrange({"samples": content}, "samples", attributes, sample_axis, axes, times)
         with Path(path).open("rb") as file, np.load(file, allow_pickle=False) as content:
             wanted = wanted_names(samples, attributes, times, content.files)
+            sizes = {entry.filename.removesuffix(".npy"): entry.file_size for entry in content.zip.infolist()}
+            require_memory(sum(sizes[name] for name in wanted), listing(wanted, 5))
             variables = {name: content[name] for name in wanted}
     except ValueError as error:
         if "Object arrays" in str(error) or "Python objects" in str(error):

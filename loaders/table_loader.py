@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from dt_core.data.tables import looks_numeric, read_table, require_numbers
-from dt_core.errors import InputError
+from dt_core.errors import InputError, listing
 from dt_core.names import as_list, is_grouping_name, match_name
 
 
@@ -17,6 +17,10 @@ def load_table(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Name the `attributes`, the `features` or both. With neither, columns of text are the attributes."""
     table = read_table(path, columns)
+    if attributes is None and features is None and {"onset", "duration"} <= set(table.columns):
+        raise InputError(
+            f'it holds BIDS events ({listing(table.columns, 8)}), not samples. Give it as "events" beside the recording.'
+        )
     describing = [match_name(name, table.columns, "column") for name in as_list(attributes)]
     measured = [match_name(name, table.columns, "column") for name in as_list(features)]
     if features is None:

@@ -1,13 +1,14 @@
 """Samples with their attributes and axes, in the one form that the rest of the toolbox reads."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dt_core.errors import InputError, shape_text, unknown
+from dt_core.errors import InputError, listing, shape_text, unknown
 from dt_core.names import match_name
 
 
@@ -20,6 +21,30 @@ class Axes:
     channels: tuple[str, ...] | None = None  # along the axis named "channel"
     channel_types: tuple[str, ...] | None = None
     features: tuple[str, ...] | None = None  # a table's column names
+    voxels: np.ndarray | None = None  # features × 3: each one's indices in `grid`
+    grid: tuple[int, ...] | None = None  # the image's shape
+    affine: np.ndarray | None = None  # from those indices to millimetres
+    structures: tuple[str, ...] | None = None  # per feature of a surface: its hemisphere, CIFTI structure or parcel
+    vertices: np.ndarray | None = None  # and its number there
+    tr: float | None = None  # seconds from one sample of a time series to the next
+
+    def feature_labels(self) -> pd.Index | None:
+        """What identifies each channel, column, voxel or vertex from one file to another."""
+        if self.voxels is not None and self.grid:
+            return pd.Index(np.ravel_multi_index(tuple(self.voxels.T), self.grid))
+        if self.vertices is not None and self.structures:
+            return pd.MultiIndex.from_arrays([self.structures, self.vertices])
+        names = self.channels or self.features
+        return pd.Index(names) if names else None
+
+    def take(self, places: np.ndarray) -> "Axes":
+        """For some of the features that `feature_labels` lists."""
+        taken: dict[str, Any] = {
+            name: values[places] if isinstance(values, np.ndarray) else tuple(values[place] for place in places)
+            for name in ("channels", "channel_types", "features", "voxels", "structures", "vertices")
+            if (values := getattr(self, name)) is not None
+        }
+        return replace(self, **taken)
 
     def position(self, name: str) -> int | None:
         """Which of a sample's axes has this name."""
@@ -31,6 +56,7 @@ class Dataset:
     samples: np.ndarray  # samples first
     attributes: pd.DataFrame  # its index is each sample's 0-based row as loaded
     axes: Axes
+    centred_within: tuple[tuple[str, ...], ...] = ()  # for each centring step, the attributes that it worked within
 
     def take(self, keep: np.ndarray) -> "Dataset":
         """The samples where `keep` is true; a view when they are adjacent."""
@@ -42,6 +68,17 @@ class Dataset:
 
 def column(attributes: pd.DataFrame, name: str) -> pd.Series:
     return attributes[match_name(name, attributes.columns, "attribute")]
+
+
+def complete_column(attributes: pd.DataFrame, name: str) -> pd.Series:
+    values = column(attributes, name)
+    missing = values.index[values.isna()]
+    if len(missing):
+        raise InputError(
+            f'"{name}" has no value for {len(missing)} samples ({listing(missing, 5)}, counting from 0). Fill '
+            f'them in, or leave them out with "select": {{"{name}": {{"not": []}}}}.'
+        )
+    return values
 
 
 def make_dataset(samples: Any, attributes: Any = None, axes: Any = None) -> Dataset:
@@ -119,6 +156,14 @@ def _tidy_value(value: Any) -> Any:
     return np.nan if pd.isna(value) else value
 
 
+_AXES_TYPES: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("times", "affine"), partial(np.asarray, dtype=float)),
+    **dict.fromkeys(("voxels", "vertices"), partial(np.asarray, dtype=int)),
+    "grid": lambda sizes: tuple(map(int, sizes)),
+    "tr": float,
+}
+
+
 def _checked_axes(given: Any, shape: tuple[int, ...]) -> Axes:
     described = dict(vars(given) if isinstance(given, Axes) else given or {})
     known = [field.name for field in fields(Axes)]
@@ -126,7 +171,7 @@ def _checked_axes(given: Any, shape: tuple[int, ...]) -> Axes:
         if key not in known:
             raise unknown("axes entry", key, known)
         if value is not None:
-            described[key] = np.asarray(value, float) if key == "times" else tuple(map(str, value))
+            described[key] = _AXES_TYPES.get(key, lambda names: tuple(map(str, names)))(value)
     axes = Axes(**described)
     if axes.names is not None and len(axes.names) != len(shape):
         raise InputError(
@@ -139,4 +184,6 @@ def _checked_axes(given: Any, shape: tuple[int, ...]) -> Axes:
             raise InputError(f'{name}s are given, but no axis is named "{name}". Name the axes too.')
         if values is not None and position is not None and len(values) != shape[position]:
             raise InputError(f"{len(values)} {name}s are given, but the {name} axis has {shape[position]}.")
+    if axes.voxels is not None and (axes.voxels.shape != (*shape, 3) or axes.grid is None or axes.affine is None):
+        raise InputError('"voxels" needs three indices for each feature, and "grid" and "affine" with it.')
     return axes

@@ -12,8 +12,6 @@ from dt_core.data.dataset import Axes, Dataset
 from dt_core.errors import InputError, log
 from dt_core.machine import row_blocks
 
-_MOST_COLUMNS_EXAMINED = 256
-
 
 @dataclass(frozen=True, eq=False)
 class Layout:
@@ -49,7 +47,8 @@ class Part:
     name: str  # the loop value, or "all"
     attributes: pd.DataFrame
     layout: Layout
-    matrix: Callable[[], np.ndarray]  # samples × features
+    matrix: Callable[[], np.ndarray]  # samples × features; may read files
+    centred_within: tuple[tuple[str, ...], ...] = ()
 
     @cached_property
     def digest(self) -> str:
@@ -57,7 +56,7 @@ class Part:
         digest = hashlib.sha256(f"{matrix.dtype} {self.layout.shape}".encode())
         for block in row_blocks(*matrix.shape):
             digest.update(np.ascontiguousarray(matrix[block]).data)
-        digest.update(self.attributes.to_csv(lineterminator="\n").encode())
+        digest.update(self.attributes.sort_index(axis=1).to_csv(lineterminator="\n").encode())
         digest.update(repr((self.layout.axes.names, self.layout.axes.channel_types)).encode())
         if self.layout.kept is not None:
             digest.update(self.layout.kept.data)
@@ -65,65 +64,51 @@ class Part:
 
 
 def finite_matrix(dataset: Dataset) -> tuple[np.ndarray, Layout]:
-    """Flatten the samples, drop features that are always NaN, and refuse any other NaN or infinity."""
-    matrix = np.ascontiguousarray(dataset.samples).reshape(len(dataset.samples), -1)
-    layout = Layout(dataset.samples.shape[1:], None, dataset.axes)
-    if matrix.dtype.kind != "f" or all(np.isfinite(matrix[block]).all() for block in row_blocks(*matrix.shape)):
-        return matrix, layout
-    always_nan = np.ones(matrix.shape[1], bool)
-    for block in row_blocks(*matrix.shape):
-        always_nan &= np.isnan(matrix[block]).all(axis=0)
-    if always_nan.all():
+    """The samples flattened, without the features that are always NaN."""
+    empty = empty_features(dataset)
+    matrix, kept = np.ascontiguousarray(dataset.samples).reshape(len(dataset.samples), -1), None
+    if empty.any():
+        log.info("Dropped %d of %d features, which are NaN in every sample.", empty.sum(), len(empty))
+        kept = np.flatnonzero(~empty)
+        matrix = matrix.take(kept, axis=1)
+    return matrix, Layout(dataset.samples.shape[1:], kept, dataset.axes)
+
+
+def empty_features(dataset: Dataset) -> np.ndarray:
+    """A flat mask of the features that are NaN in every sample. Any other NaN or infinity is refused."""
+    samples = dataset.samples
+    blocks = list(row_blocks(len(samples), samples[0].size))
+    if samples.dtype.kind != "f" or all(np.isfinite(samples[block]).all() for block in blocks):
+        return np.zeros(samples[0].size, bool)
+    empty = np.ones(samples.shape[1:], bool)
+    for block in blocks:
+        empty &= np.isnan(samples[block]).all(axis=0)
+    if empty.all():
         raise InputError("every value in the data is NaN.")
-    if always_nan.any():
-        log.info("Dropped %d of %d features, which are NaN in every sample.", always_nan.sum(), len(always_nan))
-        layout = Layout(layout.shape, np.flatnonzero(~always_nan), layout.axes)
-        matrix = matrix.take(np.flatnonzero(~always_nan), axis=1)
-    _refuse_gaps(matrix, layout, dataset.attributes.index)
-    return matrix, layout
-
-
-def _refuse_gaps(matrix: np.ndarray, layout: Layout, loaded_rows: pd.Index) -> None:
-    gaps = np.concatenate([(~np.isfinite(matrix[block])).sum(axis=1) for block in row_blocks(*matrix.shape)])
+    gaps = np.array([np.count_nonzero(~(np.isfinite(sample) | empty)) for sample in samples])
     if gaps.any():
         row = np.flatnonzero(gaps)[0]
-        place = int(np.flatnonzero(~np.isfinite(matrix[row]))[0])
+        place = int(np.flatnonzero(~(np.isfinite(samples[row]) | empty))[0])
+        where = feature_name(Layout(samples.shape[1:], None, dataset.axes), place)
+        fix = 'Give a "mask" of the voxels that every image has.' if dataset.axes.grid else "Fix or remove them."
         raise InputError(
-            f"the data has {gaps.sum()} NaN or infinite values, in {np.count_nonzero(gaps)} samples. The first "
-            f"is {'NaN' if np.isnan(matrix[row, place]) else 'infinite'}, in sample {loaded_rows[row]} at "
-            f'{feature_name(layout, place)} (counting from 0). Fix them, or leave those samples out with "select".'
+            f"the data has {gaps.sum()} NaN or infinite values, in {np.count_nonzero(gaps)} samples. The first is "
+            f"{'NaN' if np.isnan(samples[row].flat[place]) else 'infinite'}, in sample {dataset.attributes.index[row]} "
+            f"at {where} (counting from 0). {fix}"
         )
+    return empty.ravel()
 
 
 def feature_name(layout: Layout, place: int) -> str:
-    flat = place if layout.kept is None else int(layout.kept[place])
-    if layout.axes.features:
-        return f'column "{layout.axes.features[flat]}"'
+    flat, axes = place if layout.kept is None else int(layout.kept[place]), layout.axes
+    if axes.features:
+        return f'column "{axes.features[flat]}"'
+    if axes.voxels is not None:
+        return f"voxel {tuple(axes.voxels[flat].tolist())}"
     position = [int(index) for index in np.unravel_index(flat, layout.shape)]
-    if layout.axes.names:
-        return ", ".join(f"{name} {index}" for name, index in zip(layout.axes.names, position, strict=True))
+    if axes.names:
+        return ", ".join(
+            f"{name} {axes.channels[index] if name == 'channel' and axes.channels else index}"
+            for name, index in zip(axes.names, position, strict=True)
+        )
     return f"feature {position[0] if len(position) == 1 else tuple(position)}"
-
-
-def copy_of_target(matrix: np.ndarray, labels: np.ndarray) -> int | None:
-    """A column with one value per class and another for each class: the labels, perhaps recoded."""
-    _, first_rows = np.unique(labels, return_index=True)
-    codes = matrix[first_rows]
-    suspects = np.arange(matrix.shape[1])
-    for row in range(len(matrix)):
-        suspects = suspects[matrix[row, suspects] == codes[labels[row], suspects]]
-        if row == 0:
-            suspects = suspects[(np.diff(np.sort(codes[:, suspects].astype(float), axis=0), axis=0) != 0).all(0)]
-        if not len(suspects):
-            return None
-    return int(suspects[0])
-
-
-def is_centred_within(matrix: np.ndarray, groups: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether the groups' means agree far better than the noise in their samples allows."""
-    values = pd.DataFrame(matrix[:, :: -(-matrix.shape[1] // _MOST_COLUMNS_EXAMINED)], dtype=float)
-    noise = (values - values.groupby(labels).transform("mean")).pow(2).mean()
-    between = (values.groupby(groups).transform("mean") - values.mean()).pow(2).sum() / groups.max()
-    varying = noise > 1e-12 * values.pow(2).mean()
-    # Chance alone gives a ratio near 1.
-    return bool(varying.any() and (between[varying] / noise[varying]).mean() < 1e-4)

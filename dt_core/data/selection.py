@@ -27,24 +27,24 @@ def ordered_values(values: pd.Series) -> list[Any]:
     return sorted(distinct) if pd.api.types.is_numeric_dtype(values) else sorted(distinct, key=natural_key)
 
 
-def selected(attributes: pd.DataFrame, conditions: Mapping[str, Any]) -> np.ndarray:
-    """Which samples meet every condition. A value that no sample has is a mistake, not an empty set."""
+def selected(attributes: pd.DataFrame, conditions: Mapping[str, Any], *, strict: bool = True) -> np.ndarray:
+    """Which samples meet every condition. If `strict`, a value that no sample has is a mistake."""
     keep = np.ones(len(attributes), bool)
     for name, condition in conditions.items():
         values = column(attributes, name)
         with located(name):
-            keep &= _meets(values, condition)
-    if not keep.any():
+            keep &= _meets(values, condition, strict)
+    if strict and not keep.any():
         raise InputError(f"no sample meets all of the conditions on {listing(conditions)}.")
     return keep
 
 
-def _meets(values: pd.Series, condition: Any) -> np.ndarray:
+def _meets(values: pd.Series, condition: Any, strict: bool) -> np.ndarray:
     if not isinstance(condition, Mapping):
-        return _is_among(values, condition)
+        return _is_among(values, condition, strict)
     keep = values.notna().to_numpy()
     if "not" in condition:
-        keep = keep & ~_is_among(values, condition["not"])
+        keep = keep & ~_is_among(values, condition["not"], strict)
     if "min" in condition or "max" in condition:
         if not pd.api.types.is_numeric_dtype(values):
             raise InputError(f"min and max need numbers, but it holds {listing(ordered_values(values), 5)}.")
@@ -53,14 +53,14 @@ def _meets(values: pd.Series, condition: Any) -> np.ndarray:
     return keep
 
 
-def _is_among(values: pd.Series, wanted: Any) -> np.ndarray:
+def _is_among(values: pd.Series, wanted: Any, strict: bool) -> np.ndarray:
     present = ordered_values(values)
     keys = [value_key(value) for value in present]
     chosen = []
     for value in wanted if isinstance(wanted, list) else [wanted]:
         key = value_key(value)
         matches = [known for known, its_key in zip(present, keys, strict=True) if its_key == key]
-        if not matches:
+        if strict and not matches:
             raise unknown("value", value, present)
         chosen += matches
     return values.isin(chosen).to_numpy(bool)

@@ -16,6 +16,7 @@ from typing import IO, Any
 import pandas as pd
 
 from dt_core.errors import InputError, listing, log
+from dt_core.machine import require_memory
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _WHITESPACE = r"\s+"
@@ -37,6 +38,7 @@ class _Layout:
 
 def read_table(path: str | Path, columns: Sequence[str] | None = None) -> pd.DataFrame:
     """The table, indexed by each row's line in the file. `columns` names those of a file with no header."""
+    require_memory(2 * Path(path).stat().st_size, "this table")  # the text, and the numbers made from it
     try:
         with _open_text(path) as file:
             layout = _find_layout([line.rstrip("\n") for line in islice(file, _LINES_EXAMINED)], columns)

@@ -29,7 +29,7 @@ def wanted_names(
 
 def flatten(variables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
     """Every array under its dotted name, reaching into structs."""
-    for name, value in variables.items():
+    for name, value in sorted(variables.items()):
         if isinstance(value, Mapping):
             yield from flatten(value, f"{prefix}{name}.")
         elif hasattr(value, "toarray"):
@@ -47,15 +47,12 @@ def _cell_array(cells: list[Any]) -> np.ndarray:
 
 
 def contents(variables: Variables) -> str:
-    described = (
-        f"{name} ({shape_text(array.shape) or 'one'} {'numbers' if array.dtype.kind in 'biuf' else _kind(array)})"
-        for name, array in variables.items()
-    )
-    return f"The file holds: {listing(described, 30)}."
+    return f"The file holds: {listing((f'{name} ({_describe(array)})' for name, array in variables.items()), 30)}."
 
 
-def _kind(array: np.ndarray) -> str:
-    return {"U": "texts", "S": "texts", "c": "complex numbers"}.get(array.dtype.kind, "cells")
+def _describe(array: np.ndarray) -> str:
+    kind = {"U": "text", "S": "text", "c": "complex number", "O": "cell"}.get(array.dtype.kind, "number")
+    return f"{shape_text(array.shape)} {kind}s" if array.ndim else f"one {kind}"
 
 
 def arrange(
@@ -138,10 +135,11 @@ def _only_sample_axis(shape: tuple[int, ...], vectors: Variables, *, inferring: 
     if not inferring and len(lengths) > 1:
         counts = listing(f'"{name}" has {vector.size}' for name, vector in vectors.items())
         raise InputError(f"attributes need one value per sample, but {counts}; the data is {shape_text(shape)}.")
-    fitting = [axis for axis, size in enumerate(shape) if size in lengths]
+    # With no attribute to go by, samples come first, unless a table would fit another axis just as well.
+    fitting = [axis for axis, size in enumerate(shape) if size in (lengths or shape[:1])]
     if len(fitting) > 1:
         raise InputError(
-            f"the data is {shape_text(shape)}, and going by {listing(vectors)} the samples could be on axis "
+            f"the data is {shape_text(shape)}, so its samples could be on axis "
             f'{" or ".join(map(str, fitting))}. Say which with "sample_axis" in loader_params (0 is the first).'
         )
     return fitting[0] if fitting else 0

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from dt_core.errors import InputError, located
+from dt_core.job.original import translate
 from dt_core.job.reading import job_files, read_job_file, set_path
 from dt_core.job.schema import Settings
 from dt_core.job.section import as_json
@@ -17,10 +18,12 @@ JobSource = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Any]
 
 @dataclass(frozen=True)
 class Entry:
-    job: Settings
+    written: Settings
     folder: Path  # where its inputs are looked for
     default_stem: str
     place: str  # for messages
+    job: Settings = field(default_factory=dict)  # in today's form
+    assumed_independent: bool = False  # `group_by` is null because the original DeLINEATE had none
 
 
 def read_jobs(source: JobSource, changes: Mapping[str, Any]) -> list[Entry]:
@@ -37,10 +40,10 @@ def read_jobs(source: JobSource, changes: Mapping[str, Any]) -> list[Entry]:
             faults.append(str(error))
     if given or not files:
         entries += _entries(given, Path(), "job", "")
-    for entry in entries:
+    for number, entry in enumerate(entries):
         try:
             with located(entry.place):
-                _check(entry.job, changes)
+                entries[number] = _checked(entry, changes)
         except InputError as error:
             faults.append(str(error))
     if faults:
@@ -59,10 +62,12 @@ def _entries(content: Any, folder: Path, stem: str, place: str) -> Iterator[Entr
         yield Entry(job, folder, f"{stem}_{number}", f"{place}, job {number}".lstrip(", "))
 
 
-def _check(job: Any, changes: Mapping[str, Any]) -> None:
-    if isinstance(job, dict):
+def _checked(entry: Entry, changes: Mapping[str, Any]) -> Entry:
+    if isinstance(entry.written, dict):
         for path, value in changes.items():
-            set_path(job, path, as_json(value))
+            set_path(entry.written, path, as_json(value))
+    job, assumed_independent = translate(entry.written)
     validate(job)
     if ("model" in job) == ("models" in job):
         raise InputError('a job needs either "model" (one) or "models" (several, by name).')
+    return replace(entry, job=job, assumed_independent=assumed_independent)

@@ -44,6 +44,7 @@ def _is_positive(value: Any) -> bool:
 _POSITIVE = (_is_positive, "a number above 0")
 _OWN_RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "max_iter": (lambda value: isinstance(value, int) and value > 0, "a whole number above 0"),
+    "scale_C": (lambda value: isinstance(value, bool), "true or false"),
     "method": (lambda value: value in ("pearson", "spearman"), '"pearson" or "spearman"'),
     "shrinkage": (lambda value: value == "auto" or (_is_positive(value) and value <= 1), "auto, or up to 1"),
 }

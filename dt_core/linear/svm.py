@@ -7,6 +7,7 @@ import numpy as np
 from dt_core.learner import Fitted, Learner, Lesson
 from dt_core.linear.interior_point import solve_primal
 from dt_core.linear.rules import MAX_KERNEL_BYTES, KernelRule, LinearRule, class_pairs
+from dt_core.machine import row_blocks
 
 UNCONVERGED = "The SVM did not converge. Scale the data, or lower C."
 _MOST_PRIMAL_FEATURES = 2000
@@ -16,12 +17,16 @@ _MOST_PRIMAL_FEATURES = 2000
 class Svm(Learner):
     C: float = 1.0
     tol: float = 1e-3
+    scale_C: bool = False  # divides C by the square of the training samples' mean length
 
     auto_balance = "undersample"
 
     def fit(self, lesson: Lesson) -> Fitted:
         train, n_features = lesson.train, lesson.fold.n_features
         costs = self.C * (np.ones(len(train.rows)) if train.weights is None else train.weights)
+        if self.scale_C:
+            blocks = (lesson.fold.matrix(train.rows[block]) for block in row_blocks(len(train.rows), n_features))
+            costs = costs / np.concatenate([np.linalg.norm(block, axis=1) for block in blocks]).mean() ** 2
         pairs = class_pairs(lesson.n_classes)
         # Past two samples per feature, classes overlap and the dual solver crawls.
         tall = 2 * len(train.rows) / lesson.n_classes > 2 * n_features

@@ -3,12 +3,12 @@
 import inspect
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import keras
 
-from dt_core.errors import DelineateError, InputError, located, shape_text, suggestion, unknown
+from dt_core.errors import DelineateError, InputError, located, log, shape_text, suggestion, unknown
 from dt_core.neural.literals import keras_argument
 
 LayerSpec = dict[str, Any]
@@ -101,6 +101,18 @@ def build_network(layers: Sequence[LayerSpec], shape: tuple[int, ...], data_form
                     raise ValueError("its output would be empty.")
     with located("model.layers"), explaining_keras():
         return keras.Model(inputs, flow)
+
+
+def fitting_data_format(layers: Sequence[LayerSpec], shape: tuple[int, ...]) -> str:
+    """Keras's setting, unless the network can only be built channels-first."""
+    usual = keras.config.image_data_format()
+    for data_format in (usual, "channels_first"):
+        with suppress(InputError):
+            build_network(layers, shape, data_format)
+            if data_format != usual:
+                log.info('This network fits the data only channels-first, so "data_format" is "channels_first".')
+            return data_format
+    return usual
 
 
 def _advice(layer: Any, shape: tuple[int, ...]) -> str:

@@ -109,9 +109,19 @@ class Network(Learner):
 
     def _new_optimizer(self) -> Any:
         kind = keras_class(keras.optimizers, keras.optimizers.Optimizer, self._options["optimizer"], "optimizer")
-        check_arguments(list(self._options["optimizer_options"]), kind)
+        options = dict(self._options["optimizer_options"])
+        check_arguments(list(options), kind)
         with explaining_keras():
-            return kind(**self._options["optimizer_options"])
+            if (rate := options.get("learning_rate")) is not None:
+                options["learning_rate"] = _schedule(**rate) if isinstance(rate, dict) else float(rate)
+            return kind(**options)
+
+
+def _schedule(schedule: str = "", **arguments: Any) -> Any:
+    schedules = keras.optimizers.schedules
+    kind = keras_class(schedules, schedules.LearningRateSchedule, schedule, "schedule")
+    check_arguments(list(arguments), kind)
+    return kind(**arguments)
 
 
 @dataclass(eq=False)

@@ -47,6 +47,8 @@ def feature_pools(per: str, layout: Layout) -> np.ndarray | None:
         if types is None:
             raise InputError('the data does not say what type each channel is. Use "channel" or "dataset".')
         pool_of_channel = np.unique(types, return_inverse=True)[1]
+        if not pool_of_channel.any():
+            return None
     channel_of_feature = np.unravel_index(np.arange(np.prod(layout.shape)), layout.shape)[axis]
     return np.unique(pool_of_channel[layout.columns(channel_of_feature)], return_inverse=True)[1]
 

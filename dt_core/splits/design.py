@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dt_core.data.dataset import column
+from dt_core.data.dataset import column, complete_column
 from dt_core.data.selection import ordered_values
 from dt_core.errors import InputError, listing
 from dt_core.names import is_grouping_name
@@ -23,17 +23,6 @@ class Design:
     groups: np.ndarray | None = None  # per sample, an index into `group_names`
     group_names: tuple[str, ...] = ()
     grouped_by: str = ""
-
-
-def complete_column(attributes: pd.DataFrame, name: str) -> pd.Series:
-    values = column(attributes, name)
-    missing = values.index[values.isna()]
-    if len(missing):
-        raise InputError(
-            f'"{name}" has no value for {len(missing)} samples ({listing(missing, 5)}, counting from 0). Fill '
-            f'them in, or leave them out with "select": {{"{name}": {{"not": []}}}}.'
-        )
-    return values
 
 
 def codes_of(values: pd.Series, distinct: Sequence[Any]) -> np.ndarray:

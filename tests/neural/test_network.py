@@ -88,7 +88,7 @@ def test_a_builder_function_s_own_compilation_is_used():
         ({"layer_type": "Dense", "unit": 3}, ['Did you mean "units"']),
         ({"layer_type": "Dense", "units": 3, "activation": "rlu"}, ["model.layers.0", "rlu"]),
         ({"layer_type": "Conv2D", "filters": 2, "kernel_size": 2}, ["4 × 5", '"target_shape": [4, 5, 1]']),
-        ({"layer_type": "Conv1D", "filters": 2, "kernel_size": 5}, ["model.layers.0", "smaller window"]),
+        ({"layer_type": "Conv1D", "filters": 2, "kernel_size": 6}, ["model.layers.0", "smaller window"]),
         ({"layer_type": "Flatten", "input_shape": [5, 4]}, ["each sample is 4 × 5"]),
         ({"layer_type": "Dense", "units": 4}, ["output is 4 × 3", "Flatten"]),
     ],

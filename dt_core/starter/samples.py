@@ -1,4 +1,4 @@
-"""The `init` command: gives a newcomer something that runs."""
+"""Copies the sample jobs and data to where the user works."""
 
 import shutil
 from pathlib import Path

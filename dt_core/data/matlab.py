@@ -1,0 +1,91 @@
+"""MATLAB files, and the structs that EEGLAB and FieldTrip keep in them."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dt_core.errors import InputError, listing
+from dt_core.machine import require_memory
+
+_BYTES_PER_VALUE = {"double": 8, "int64": 8, "uint64": 8, "single": 4, "int32": 4, "uint32": 4, "int16": 2, "uint16": 2}
+_EEGLAB_BOOKKEEPING = ("latency", "epoch", "urevent")
+
+
+def read_matlab(path: str, choose: Callable[[list[str]], list[str]] = list) -> dict[str, Any]:
+    """`choose` picks from the names of the file's variables."""
+    import pymatreader
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about MATLAB objects, which matter only if the job names one
+        listed = {name: (shape, kind) for name, shape, kind in pymatreader.whosmat(path)}
+        names = choose(list(listed))
+        sizes = [np.prod(listed[name][0], dtype=float) * _BYTES_PER_VALUE.get(listed[name][1], 1) for name in names]
+        has_structs = any(listed[name][1] in ("struct", "cell") for name in names) and len(names) == len(listed)
+        require_memory(int(max(sum(sizes), has_structs * Path(path).stat().st_size)), listing(names, 5))
+        return pymatreader.read_mat(path, names)
+
+
+def is_fieldtrip(value: Any) -> bool:
+    return isinstance(value, Mapping) and {"trial", "time", "label"} <= value.keys()
+
+
+def eeglab_trial_fields(path: str) -> pd.DataFrame | None:
+    """For each epoch, the fields of the event at its time 0. None for a continuous recording."""
+    header = ("EEG", "event", "trials", "pnts", "xmin", "srate")
+    content = read_matlab(path, lambda names: [name for name in names if name in header])
+    eeg = content.get("EEG", content)
+    n_trials = int(eeg["trials"])
+    if n_trials <= 1:
+        return None
+    if not isinstance(eeg.get("event"), Mapping) or "epoch" not in eeg["event"]:
+        return pd.DataFrame(index=range(n_trials))
+    events = pd.DataFrame({name: pd.Series(list(values), dtype=object) for name, values in eeg["event"].items()})
+    epoch = events["epoch"].astype(int) - 1
+    offset = (events["latency"].astype(float) - 1 - epoch * eeg["pnts"] + eeg["xmin"] * eeg["srate"]).abs()
+    locked = events.loc[offset.groupby(epoch).idxmin()].set_axis(np.unique(epoch)).reindex(range(n_trials))
+    return locked.drop(columns=list(_EEGLAB_BOOKKEEPING), errors="ignore").assign(event=locked["type"])
+
+
+def fieldtrip_trials(path: str) -> Any:
+    """MNE epochs, or a continuous recording if there is one trial.
+
+    MNE's own readers want the original recording's header, and keep only one column of `trialinfo`.
+    """
+    import mne
+
+    content = read_matlab(path)
+    found = [name for name, value in content.items() if is_fieldtrip(value)]
+    if len(found) != 1:
+        names = listing(name for name in content if not name.startswith("__"))
+        raise InputError(
+            f"it must hold one FieldTrip struct with trial, time and label, but has {len(found)}: {names}."
+        )
+    data = content[found[0]]
+    labels = [str(label) for label in np.atleast_1d(data["label"])]
+    times = data["time"] if isinstance(data["time"], list) else [data["time"]]
+    if any(len(own) != len(times[0]) or not np.allclose(own, times[0], atol=1e-6) for own in times):
+        raise InputError("its trials have different time points. Cut them to one window with ft_selectdata.")
+    trials = np.asarray(data["trial"], float).reshape(-1, len(labels), len(times[0]))
+    rate = (len(times[0]) - 1) / (times[0][-1] - times[0][0])
+    info = mne.create_info(labels, rate, _fieldtrip_types(data, labels))
+    if len(trials) == 1:
+        return mne.io.RawArray(trials[0], info)
+    columns = np.asarray(data.get("trialinfo", []), float).reshape(len(trials), -1).T
+    fields = {f"trialinfo_{number}": values for number, values in enumerate(columns, start=1)}
+    metadata = pd.DataFrame({"event": columns[0], **fields}) if fields else None
+    return mne.EpochsArray(trials, info, tmin=times[0][0], metadata=metadata)
+
+
+def _fieldtrip_types(data: Mapping[str, Any], labels: list[str]) -> list[str]:
+    """From the header or sensor description; a channel that neither mentions is taken for EEG."""
+    mne_types = {"meg": "mag", "megmag": "mag", "meggrad": "grad", "megplanar": "grad", "megaxial": "grad"}
+    mne_types |= {"eeg": "eeg", "unknown": "eeg", "eog": "eog", "ecg": "ecg", "emg": "emg", "trigger": "stim"}
+    stated: dict[str, str] = {}
+    for source in (data.get(name) for name in ("hdr", "grad", "elec")):
+        if isinstance(source, Mapping) and "chantype" in source:
+            stated |= zip(np.atleast_1d(source["label"]), np.atleast_1d(source["chantype"]), strict=True)
+    return [mne_types.get(stated.get(label, "eeg"), "misc") for label in labels]

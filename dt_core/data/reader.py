@@ -1,0 +1,183 @@
+"""Takes data from its files to its loop values: read, join, prepare, select, in batches that fit memory."""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
+
+import numpy as np
+import pandas as pd
+
+from dt_core.data.combining import combine
+from dt_core.data.dataset import Dataset, complete_column
+from dt_core.data.joining import Joiner
+from dt_core.data.parts import Part, finite_matrix
+from dt_core.data.paths import Found
+from dt_core.data.prepare import prepare
+from dt_core.data.selection import ordered_values, selected
+from dt_core.data.sources import Source, Sources
+from dt_core.errors import RunError, located, quietly
+from dt_core.job.schema import Settings
+from dt_core.machine import require_memory
+
+KEPT_BYTES = 2**28  # of loop values that are not being worked on; the rest are read again when their turn comes
+
+
+@dataclass(frozen=True, eq=False)
+class _Batch:
+    """What it takes to read the same samples again."""
+
+    sources: list[Source]
+    attributes: pd.DataFrame  # joined, but not yet prepared
+    file_fields: list[str]
+
+
+class Reader:
+    def __init__(self, origin: Sources | Dataset, settings: Settings, tables: Found | None) -> None:
+        self._origin, self._settings, self._tables = origin, settings, tables
+        self._select = settings.get("select", {})
+        self._whole: Dataset | None = None
+        self._parts: dict[str | None, list[Part]] = {}
+        self._latest: tuple[_Batch, np.ndarray] | None = None
+        self._lock = threading.Lock()
+
+    def whole(self) -> Dataset:
+        if self._whole is None:
+            joiner = self._joiner()
+            _, dataset = self._first_reading(self._wanted_sources(joiner), joiner, 0)
+            if joiner:
+                joiner.finish()
+            self._whole = self._selected(dataset, strict=True)
+        return self._whole
+
+    def parts(self, loop_over: str | None) -> Iterator[Part]:
+        """Each part's samples are in memory when it is yielded."""
+        if loop_over in self._parts:
+            yield from self._parts[loop_over]
+            return
+        parts = []
+        for part in self._new_parts(loop_over):
+            parts.append(part)
+            yield part
+        self._parts[loop_over] = parts
+
+    def _new_parts(self, loop_over: str | None) -> Iterator[Part]:
+        joiner = self._joiner()
+        if loop_over is None:
+            dataset = self.whole()
+            with located("data"):
+                part = _held_part("all", dataset)
+            yield part
+        elif batches := self._batches(loop_over, joiner):
+            yield from self._parts_from_files(loop_over, batches, joiner)
+        else:
+            dataset = self.whole()
+            with located("analysis.loop_over"):
+                values = complete_column(dataset.attributes, loop_over)
+            for value in ordered_values(values):
+                with located(f"{loop_over} {value}"):
+                    part = _held_part(str(value), dataset.take((values == value).to_numpy(bool)))
+                yield part
+
+    def _joiner(self) -> Joiner | None:
+        return Joiner(self._settings["attributes"], self._tables) if self._tables else None
+
+    def _wanted_sources(self, joiner: Joiner | None) -> list[Source]:
+        """Files that `select` rules out are not opened, unless a step or a table counts on them."""
+        if isinstance(self._origin, Dataset):
+            return []
+        sources = self._origin.calls
+        skippable = set(sources[0].fields)
+        if "prepare" in self._settings:
+            skippable &= {"subject"}
+        if joiner and joiner.by_row:
+            skippable &= set(joiner.fields)
+        conditions = {name: rule for name, rule in self._select.items() if name in skippable}
+        with located("data.select"):
+            keep = selected(pd.DataFrame([source.fields for source in sources]), conditions)
+        self._select = {name: rule for name, rule in self._select.items() if name not in conditions}
+        self._origin = replace(self._origin, calls=[source for source, kept in zip(sources, keep, strict=True) if kept])
+        return self._origin.calls
+
+    def _batches(self, loop_over: str, joiner: Joiner | None) -> dict[str, list[Source]]:
+        """The files of each loop value; nothing if the values cannot be read apart."""
+        sources = self._wanted_sources(joiner)
+        if not sources or loop_over not in sources[0].fields:
+            return {}
+        values = ordered_values(pd.Series([source.fields[loop_over] for source in sources]))
+        in_file_order = [value for value, _ in groupby(source.fields[loop_over] for source in sources)]
+        if joiner and joiner.by_row and loop_over not in joiner.fields and in_file_order != values:
+            return {}
+        return {str(value): [source for source in sources if source.fields[loop_over] == value] for value in values}
+
+    def _parts_from_files(
+        self, loop_over: str, batches: dict[str, list[Source]], joiner: Joiner | None
+    ) -> Iterator[Part]:
+        first_row, room, everything = 0, KEPT_BYTES, []
+        for name, sources in batches.items():
+            self._latest = None
+            with located(f"{loop_over} {name}"):
+                batch, dataset = self._first_reading(sources, joiner, first_row)
+                first_row += len(batch.attributes)
+                everything.append(dataset.attributes)
+                dataset = self._selected(dataset, strict=False)
+                if not len(dataset.samples):
+                    continue
+                part = _held_part(name, dataset)
+            del dataset
+            room -= part.matrix().nbytes
+            if room < 0:
+                self._latest = (batch, part.matrix())
+                part = replace(part, matrix=partial(self._read_again, batch))
+            yield part
+        if joiner:
+            joiner.finish()
+        with located("data.select"):
+            selected(pd.concat(everything), self._select)
+
+    def _read_again(self, batch: _Batch) -> np.ndarray:
+        with self._lock, quietly():
+            if self._latest is None or self._latest[0] is not batch:
+                self._latest = None
+                dataset = self._read(batch.sources)[0]
+                if len(dataset.samples) != len(batch.attributes):
+                    raise RunError(f"{batch.sources[0].inputs[0]} changed while the job ran. Run it again.")
+                dataset = self._prepared(replace(dataset, attributes=batch.attributes), batch)
+                self._latest = (batch, finite_matrix(self._selected(dataset, strict=False))[0])
+            return self._latest[1]
+
+    def _first_reading(self, sources: list[Source], joiner: Joiner | None, first_row: int) -> tuple[_Batch, Dataset]:
+        dataset, file_fields = self._read(sources)
+        attributes = dataset.attributes.set_axis(dataset.attributes.index + first_row)
+        batch = _Batch(sources, joiner.join(attributes) if joiner else attributes, file_fields)
+        return batch, self._prepared(replace(dataset, attributes=batch.attributes), batch)
+
+    def _read(self, sources: list[Source]) -> tuple[Dataset, list[str]]:
+        """Also the attributes that tell one recording from another."""
+        if isinstance(self._origin, Dataset):
+            return self._origin, []
+        datasets = [self._origin.load(sources[0])]
+        if len(sources) > 1:
+            with located("data"):
+                advice = ' With "loop_over" on a {name} in the path, only one value is read at a time.'
+                require_memory(2 * len(sources) * datasets[0].samples.nbytes, f"{len(sources)} such files", advice)
+        datasets += [self._origin.load(source) for source in sources[1:]]
+        has_series = any(len(dataset.samples) > 1 for dataset in datasets)
+        with located("data"):
+            dataset = combine(datasets, [(source.inputs or ["the data"])[0] for source in sources])
+        return dataset, list(sources[0].fields) if has_series else []
+
+    def _prepared(self, dataset: Dataset, batch: _Batch) -> Dataset:
+        steps = self._settings.get("prepare", [])
+        ours = isinstance(self._origin, Sources) and self._origin.loader.built_in  # a user's may keep its array
+        return prepare(dataset, steps, batch.file_fields, keep_given=not ours)
+
+    def _selected(self, dataset: Dataset, *, strict: bool) -> Dataset:
+        with located("data.select"):
+            return dataset.take(selected(dataset.attributes, self._select, strict=strict))
+
+
+def _held_part(name: str, dataset: Dataset) -> Part:
+    matrix, layout = finite_matrix(dataset)
+    return Part(name, dataset.attributes, layout, lambda: matrix, dataset.centred_within)

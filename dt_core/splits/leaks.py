@@ -1,0 +1,83 @@
+"""Refuses data and splits through which the answer could reach the model."""
+
+import numpy as np
+import pandas as pd
+
+from dt_core.data.dataset import column, complete_column
+from dt_core.data.parts import Part, feature_name
+from dt_core.errors import InputError, listing, located
+from dt_core.job.schema import Settings
+from dt_core.splits.design import Design, dependent_groupings
+
+_MOST_COLUMNS_EXAMINED = 256
+
+
+def check_samples(part: Part, settings: Settings) -> None:
+    """The checks that need the samples themselves."""
+    target = settings["classify_over"]
+    with located("analysis.classify_over"):
+        labels = pd.factorize(complete_column(part.attributes, target))[0]
+    if 0 < labels.max() < len(labels) / 2 and (place := _copy_of_target(part.matrix(), labels)) is not None:
+        raise InputError(
+            f'{feature_name(part.layout, place)} is "{target}" itself, or a recoding of it: it has one value per '
+            'class. Remove it from the features (for a table, list it in "attributes").'
+        )
+    if settings.get("group_by", "") is None:
+        for name in dependent_groupings(part.attributes, target):
+            if _is_centred_within(part.matrix(), pd.factorize(part.attributes[name], use_na_sentinel=False)[0], labels):
+                with located("analysis.group_by"):
+                    raise _centring_error([name])
+
+
+def check_independence(part: Part, design: Design, settings: Settings) -> None:
+    target = column(part.attributes, settings["classify_over"]).name
+    groupings = dependent_groupings(part.attributes, str(target))
+    if groupings and "group_by" not in settings:
+        raise InputError(
+            f"is needed, because the data has {listing(groupings)}. Samples of one {groupings[0]} are alike, so "
+            f'splitting them at random inflates the score. Add "group_by": "{groupings[0]}", or '
+            '"group_by": null if the samples are independent.'
+        )
+    groups = np.arange(len(design.labels)) if design.groups is None else design.groups
+    for scope in part.centred_within:
+        names = [name for name in scope if name in part.attributes and part.attributes[name].nunique() > 1]
+        if target in names:
+            raise InputError(
+                f'cannot help: data.prepare works within "{target}", which builds the answer into the data.'
+            )
+        if (
+            names
+            and pd.Series(groups).groupby([part.attributes[name].to_numpy() for name in names]).nunique().max() > 1
+        ):
+            raise _centring_error(names)
+
+
+def _centring_error(names: list[str]) -> InputError:
+    return InputError(
+        f"would divide a {names[0]}, but the data was centred within each {names[0]}. That ties its samples together, "
+        f'and splitting them scores above chance on noise. Use "group_by": "{names[0]}".'
+    )
+
+
+def _copy_of_target(matrix: np.ndarray, labels: np.ndarray) -> int | None:
+    """A column with one value per class and another for each class: the labels, perhaps recoded."""
+    _, first_rows = np.unique(labels, return_index=True)
+    codes = matrix[first_rows]
+    suspects = np.arange(matrix.shape[1])
+    for row in range(len(matrix)):
+        suspects = suspects[matrix[row, suspects] == codes[labels[row], suspects]]
+        if row == 0:
+            suspects = suspects[(np.diff(np.sort(codes[:, suspects].astype(float), axis=0), axis=0) != 0).all(0)]
+        if not len(suspects):
+            return None
+    return int(suspects[0])
+
+
+def _is_centred_within(matrix: np.ndarray, groups: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether the groups' means agree far better than the noise in their samples allows."""
+    values = pd.DataFrame(matrix[:, :: -(-matrix.shape[1] // _MOST_COLUMNS_EXAMINED)], dtype=float)
+    noise = (values - values.groupby(labels).transform("mean")).pow(2).mean()
+    between = (values.groupby(groups).transform("mean") - values.mean()).pow(2).sum() / groups.max()
+    varying = noise > 1e-12 * values.pow(2).mean()
+    # Chance alone gives a ratio near 1.
+    return bool(varying.any() and (between[varying] / noise[varying]).mean() < 1e-4)

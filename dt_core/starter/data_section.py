@@ -1,0 +1,92 @@
+"""Proposes a job's `data` section for a file, from its name and from what lies beside it."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from dt_core.data.dataset import Dataset
+from dt_core.data.loading import loader_for
+from dt_core.data.matlab import is_fieldtrip, read_matlab
+from dt_core.data.paths import find_inputs, look_for
+from dt_core.data.sources import names_a_table
+from dt_core.data.tables import read_table
+from dt_core.errors import InputError
+from dt_core.job.schema import Settings
+
+Load = Callable[[Settings], Dataset]
+TARGET_NAMES = re.compile(r"categor(y|ies)|cond(ition)?s?|labels?|targets?|class(es)?|trial_?type|event|task|y", re.I)
+_BOOKKEEPING = re.compile(r"(trial|sample|epoch|row)?[ _]?(id|no|nr|num|number|index|idx)?|onset|duration|rt", re.I)
+_ENTITIES = {"sub": "subject", "ses": "session", "run": "run"}
+_MOST_TABLES_TRIED, _LARGEST_TABLE_TRIED = 20, 2**24
+
+
+def propose_data(name: str, load: Load) -> tuple[Settings, Dataset]:
+    pattern = _with_siblings(name)
+    first = find_inputs(pattern, Path()).matches[0].path
+    loader = loader_for(first.name)
+    if loader == "mat" and first.stat().st_size < 2**31 and _holds_fieldtrip(first):
+        loader = "mne"
+    params: Settings = {"images" if loader in ("nifti", "surface") else "path": pattern}
+    events = re.sub(r"(_(space|desc|hemi|res|den)-[^_/]+)*_(bold|eeg|meg)\.[^/]*$", "_events.tsv", pattern)
+    if events != pattern and look_for(events, Path()):
+        params["events"] = events
+    if loader == "nifti" and (mask := _mask_near(Path(name))):
+        params["mask"] = mask
+    if loader == "table":
+        params["attributes"] = _describing_columns(first)
+    section: Settings = {"loader": loader, "loader_params": params}
+    dataset = load(section)
+    if dataset.attributes.columns.isin([*_ENTITIES.values(), "source_file"]).all():
+        for table in _tables_near(Path(name), len(dataset.samples)):
+            section["attributes"] = table
+            return section, load(section)
+    return section, dataset
+
+
+def _with_siblings(name: str) -> str:
+    """sub-01_run-2_bold.nii stands for every subject and run, if there are others."""
+    pattern = name
+    for entity, field in _ENTITIES.items():
+        wider = re.sub(rf"(?<![^\W_]){entity}-[^\W_]+", f"{entity}-{{{field}}}", pattern)
+        found = look_for(wider, Path()) if Path(name).exists() else None
+        if found and len({match.fields.get(field) for match in found.matches}) > 1:
+            pattern = wider
+    return pattern
+
+
+def _holds_fieldtrip(path: Path) -> bool:
+    try:
+        return any(map(is_fieldtrip, read_matlab(str(path)).values()))
+    except Exception:  # the loader will say what is wrong
+        return False
+
+
+def _mask_near(path: Path) -> str | None:
+    """Only a lone mask: among several, the choice is the user's."""
+    for folder in (path.parent, path.parent.parent):
+        if masks := [file for file in folder.glob("*mask*.nii*") if file != path]:
+            return masks[0].as_posix() if len(masks) == 1 else None
+    return None
+
+
+def _describing_columns(path: Path) -> list[str]:
+    table = read_table(path)
+    text = table.select_dtypes(exclude="number")
+    return [name for name in table if name in text or TARGET_NAMES.fullmatch(name) or _BOOKKEEPING.fullmatch(name)]
+
+
+def _tables_near(path: Path, n_samples: int) -> list[Settings]:
+    """The one table beside the file that has a row per sample, if there is just one."""
+    files = [file for file in sorted(path.parent.glob("*")) if names_a_table(file.name) and file != path]
+    fitting = []
+    for file in files[:_MOST_TABLES_TRIED]:
+        # PyMVPA's label files have no header.
+        for columns in (None, ["label", "run"], ["label"]) if file.stat().st_size < _LARGEST_TABLE_TRIED else ():
+            try:
+                table = read_table(file, columns)
+            except InputError:
+                continue
+            if len(table) == n_samples and ("run" not in (columns or ()) or table["run"].is_monotonic_increasing):
+                fitting.append({"path": file.as_posix(), **({"columns": columns} if columns else {})})
+                break
+    return fitting if len(fitting) == 1 else []
