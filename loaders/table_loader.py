@@ -15,20 +15,20 @@ def load_table(
     features: str | Sequence[str] | None = None,
     columns: Sequence[str] | None = None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Name the `attributes`, the `features` or both. With neither, columns of text are the attributes."""
+    """Name the `attributes`, the `features` or both. Columns of text are always attributes."""
     table = read_table(path, columns)
     if attributes is None and features is None and {"onset", "duration"} <= set(table.columns):
         raise InputError(
-            f'it holds BIDS events ({listing(table.columns, 8)}), not samples. Give it as "events" beside the recording.'
+            f'it holds BIDS events ({listing(table.columns, 8)}), not samples. Give it as a recording\'s "events".'
         )
     describing = [match_name(name, table.columns, "column") for name in as_list(attributes)]
     measured = [match_name(name, table.columns, "column") for name in as_list(features)]
     if features is None:
-        if attributes is None:
-            text = table.select_dtypes(exclude="number")
-            describing = [name for name in text if looks_numeric(text[name].dropna()).mean() < 0.5]
-        # A run or subject number is no measurement, whether or not the job lists it.
-        describing += [name for name in table if is_grouping_name(name) and name not in describing]
+        # Words and run numbers are no measurements, whether or not the job lists them.
+        words = [
+            name for name in table.select_dtypes(exclude="number") if looks_numeric(table[name].dropna()).mean() < 0.5
+        ]
+        describing += [name for name in table if (name in words or is_grouping_name(name)) and name not in describing]
         measured = list(table.columns.difference(describing, sort=False))
     elif attributes is None:
         describing = list(table.columns.difference(measured, sort=False))

@@ -47,7 +47,7 @@ def cut_epochs(
     epochs = mne.Epochs(raw, markers, tmin=tmin, tmax=tmax, baseline=None, picks="all", metadata=table, preload=True)
     if not len(epochs):
         raise InputError(
-            f"it holds {raw.times[-1]:.1f} s, and none of its {len(table)} events has good data from {tmin} to {tmax} s."
+            f"it holds {raw.times[-1]:.1f} s, and none of its {len(table)} events has good data at {tmin} to {tmax} s."
         )
     if lost := len(table) - len(epochs):
         name = Path(raw.filenames[0] or "recording").name

@@ -20,12 +20,15 @@ def read_events(path: str) -> pd.DataFrame:
     with located(Path(path).name):
         table = read_table(path)
         standard = ("onset", "duration", "trial_type")
-        table = table.rename(columns={name: name.lower() for name in table if name.lower() in standard})
+        table = table.rename(
+            columns={name: plain for name in table if (plain := name.lower().replace(" ", "_")) in standard}
+        )
         match_name("onset", table.columns, "column")
         for name in table.columns.intersection(["onset", "duration"]):
             require_numbers(table[name])
-        if table["onset"].isna().any():
-            raise InputError(f"line {table['onset'].isna().idxmax()} has no onset.")
+            wrong = np.isinf(table[name]) | (table[name].isna() if name == "onset" else table[name] < 0)
+            if wrong.any():
+                raise InputError(f"line {wrong.idxmax()} has no valid {name}.")
     return table
 
 
@@ -68,6 +71,8 @@ def _labelled(path: str, n_volumes: int, tr: float) -> pd.DataFrame:
         if late > len(events) / 4:
             raise InputError(f'{text}. Onsets must be in seconds; check "tr" too.')
         log.warning("%s.", text)
+    if "trial_type" not in events:
+        log.info('%s has no trial_type column, so every event\'s is "event".', name)
     types = events.get("trial_type", pd.Series("event", events.index))
     codes = pd.factorize(types)[0]
     owner, contested = np.full(n_volumes, -1), np.zeros(n_volumes, bool)

@@ -56,7 +56,7 @@ def test_betas_in_natural_order_with_a_mask_per_subject_and_a_table_by_file_name
 
 def test_events_label_the_volumes(caplog):
     Path("e.tsv").write_text(
-        "Onset\tduration\ttrial_type\trt\n2\t4\tface\t0.5\n9\t0.5\thouse\tn/a\n12\t4\tcat\t1\n14\t4\tshoe\t1\n"
+        "Onset\tduration\tTrial Type\trt\n2\t4\tface\t0.5\n9\t0.5\thouse\tn/a\n12\t4\tcat\t1\n14\t4\tshoe\t1\n"
     )
     attributes = load(save("b.nii", tr=2000, unit="msec"), events="e.tsv").attributes.astype(object).fillna("?")
     assert attributes.trial_type.tolist() == [
