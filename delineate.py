@@ -18,25 +18,26 @@ INTERRUPTED = 130
 
 def run(arguments: argparse.Namespace) -> int:
     """Run jobs. `run` may be left out."""
-    results = []
+    results, comparisons = [], {}
 
-    def run_one(analysis: Any) -> None:
+    def run_one(job: Any, analysis: Any) -> None:
         with progress_bar(analysis.name, quiet=arguments.quiet) as progress:
-            results.append(analysis.run(progress))
+            results.append(job.run_one(analysis, progress))
+        comparisons.update(job.comparisons)
         log.info("%s: results are in %s", analysis.name, analysis.output.folder / f"{analysis.name}_*")
 
     status = _for_each_analysis(arguments, run_one)
     if results and not arguments.quiet:
         from dt_core.terminal.overview import show_results
 
-        show_results(results)
+        show_results(results, comparisons)
     return status
 
 
 def check(arguments: argparse.Namespace) -> int:
     """Show what jobs would do, without training."""
 
-    def check_one(analysis: Any) -> None:
+    def check_one(job: Any, analysis: Any) -> None:
         from dt_core.terminal.overview import show_plan
 
         show_plan(analysis.plan())
@@ -50,6 +51,14 @@ def summarize(arguments: argparse.Namespace) -> int:
 
     show_table(summarize(arguments.paths))
     log.info("SD and SE show how much splits and initial weights matter. They are no test against chance.")
+    return 0
+
+
+def compare(arguments: argparse.Namespace) -> int:
+    """Test results against each other, if they were tested on the same samples."""
+    from dt_core.results.comparison import compare, stored_outlines
+
+    show_table(compare(stored_outlines(arguments.results)))
     return 0
 
 
@@ -74,7 +83,7 @@ def simulate(arguments: argparse.Namespace) -> int:
     return 0
 
 
-COMMANDS = {command.__name__: command for command in (run, check, summarize, init, simulate)}
+COMMANDS = {command.__name__: command for command in (run, check, summarize, compare, init, simulate)}
 
 
 def _write_first_job(name: str) -> int:
@@ -103,20 +112,20 @@ def _write_first_job(name: str) -> int:
     raise InputError(f"found no analysis that this data supports as it is: {refusals[0]}")
 
 
-def _for_each_analysis(arguments: argparse.Namespace, action: Callable[[Any], None]) -> int:
+def _for_each_analysis(arguments: argparse.Namespace, action: Callable[[Any, Any], None]) -> int:
     from dt_core.job.loading import read_jobs
 
     changes = dict(map(parse_change, arguments.set))
     read_jobs(arguments.jobs, changes)  # reports a typing mistake before the slow imports
     from dt_job import DTJob
 
-    job = DTJob(arguments.jobs, output=arguments.output, changes=changes)
+    job = DTJob(arguments.jobs, output=arguments.output, changes=changes, confirm=arguments.confirm)
     job.validate()
     statuses = []
     for analysis in job:
         try:
             with located(job.place(analysis)):
-                action(analysis)
+                action(job, analysis)
         except Exception as error:
             statuses.append(_report(error, arguments, job.place(analysis)))
     if statuses and len(job.analyses) > 1:
@@ -161,6 +170,8 @@ def _parser() -> argparse.ArgumentParser:
         add[name]("jobs", nargs="+", metavar="JOB", help="a job file, or a folder of them")
         add[name]("--output", metavar="DIR", help="write here, whatever the jobs say")
         add[name]("--set", action="append", default=[], metavar="KEY=VALUE", help="such as analysis.nits=10")
+        add[name]("--confirm", action="store_true", help="train on the rest, and test on the holdout")
+    add["compare"]("results", nargs="+", type=Path, metavar="RESULTS", help="a result's file or stem, or a folder")
     add["summarize"]("paths", nargs="+", type=Path, metavar="PATH", help="an acc_summary file, or a folder")
     add["init"]("data", nargs="?", metavar="DATA", help="a data file, or a pattern such as sub-{subject}.mat")
     add["simulate"]("kind", choices=["benchmark", "eeg", "fmri"])

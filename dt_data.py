@@ -10,7 +10,7 @@ import pandas as pd
 from dt_core.data.dataset import Axes, Dataset, make_dataset
 from dt_core.data.joining import find_tables
 from dt_core.data.parts import Part
-from dt_core.data.paths import Found
+from dt_core.data.paths import Found, find_inputs
 from dt_core.data.prepare import check_steps
 from dt_core.data.reader import Reader
 from dt_core.data.sources import Sources, find_sources
@@ -80,9 +80,13 @@ class DTData(Section):
         """All the samples: read, joined to their attributes, prepared and selected."""
         return self._current_reader().whole()
 
-    def parts(self, loop_over: str | None) -> Iterator[Part]:
+    def parts(self, loop_over: str | None, *, allow_nan: bool = False) -> Iterator[Part]:
         """The data within each value of an attribute. One in the files' paths is read a value at a time."""
-        return self._current_reader().parts(loop_over)
+        return self._current_reader().parts(loop_over, allow_nan=allow_nan)
+
+    def find(self, name: str) -> Found:
+        """Another of the job's input files, looked for where the data is."""
+        return find_inputs(name, self._job_folder)
 
     def release(self) -> None:
         """Let go of what was read from files."""

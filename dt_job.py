@@ -1,13 +1,16 @@
 """DTJob: turns job files into DTData, DTModel, DTAnalysis and DTOutput, and runs them."""
 
-import copy
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from dt_analysis import DTAnalysis
 from dt_core.errors import InputError, located, log
+from dt_core.execution.runner import Progress
 from dt_core.job.loading import Entry, JobSource, read_jobs
+from dt_core.results.comparison import Outline, compare
 from dt_core.results.result import Result
 from dt_data import DTData
 from dt_model import DTModel
@@ -18,25 +21,37 @@ class DTJob:
     """A job file, a folder of them, a job as a dict, or a list of any of these.
 
     `output` replaces every job's output folder. `changes` sets keys by path: `{"analysis.nits": 10}`.
-    `analyses` has one DTAnalysis per job, or per model under `models`; change them freely before `run`.
+    `confirm` tests on the holdout. `analyses` has one DTAnalysis per job, or per model and sweep value; change
+    them freely before `run`. Afterwards, `comparisons` has the table of each job with several, by stem.
     """
 
     def __init__(
-        self, source: JobSource, *, output: str | Path | None = None, changes: Mapping[str, Any] | None = None
+        self,
+        source: JobSource,
+        *,
+        output: str | Path | None = None,
+        changes: Mapping[str, Any] | None = None,
+        confirm: bool = False,
     ) -> None:
         self.analyses: list[DTAnalysis] = []
         self._places: dict[DTAnalysis, str] = {}
-        moved = {} if output is None else {"output.output_location": str(output)}
-        for entry in read_jobs(source, {**(changes or {}), **moved}):
+        self._families: dict[DTAnalysis, tuple[str, list[DTAnalysis]]] = {}
+        self._outlines: dict[DTAnalysis, Outline] = {}
+        self.comparisons: dict[str, pd.DataFrame] = {}
+        moved: dict[str, Any] = {} if output is None else {"output.output_location": str(output)}
+        for entry in read_jobs(source, {**(changes or {}), **moved, **({"analysis.confirm": True} if confirm else {})}):
             if entry.assumed_independent:
                 log.warning(
                     "%s is written for the original DeLINEATE, so its samples are split at random, as they were there. "
                     'If they come in runs or from several subjects, add "group_by".',
                     entry.place or "This job",
                 )
-            for place, analysis in _analyses_of(entry):
-                self.analyses.append(analysis)
-                self._places[analysis] = place
+            family: list[DTAnalysis] = []
+            for name, stem, analysis in _analyses_of(entry):
+                family.append(analysis)
+                self._places[analysis] = ", ".join(filter(None, [entry.place, name and f'model "{name}"']))
+                self._families[analysis] = (stem, family)
+            self.analyses += family
 
     def place(self, analysis: DTAnalysis) -> str:
         """Where an analysis was written, for messages."""
@@ -68,8 +83,22 @@ class DTJob:
         results = []
         for analysis in self:
             with located(self.place(analysis)):
-                results.append(analysis.run())
+                results.append(self.run_one(analysis))
         return results
+
+    def run_one(self, analysis: DTAnalysis, progress: Progress | None = None) -> Result:
+        """The last of a job's models to finish also gets them compared."""
+        result = analysis.run(progress)
+        stem, family = self._families.get(analysis, ("", []))
+        family = [member for member in family if member in self.analyses]
+        if len(family) > 1:
+            self._outlines[analysis] = result.outline
+            if all(member in self._outlines for member in family):
+                self.comparisons[stem] = compare([self._outlines.pop(member) for member in family], strict=False)
+                if analysis.output:
+                    output = DTOutput(output_location=analysis.output.folder, output_filename_stem=stem)
+                    output.write_comparison(self.comparisons[stem])
+        return result
 
     def _shared_stems(self) -> Sequence[str]:
         owners: dict[tuple[Path, str], DTAnalysis] = {}
@@ -87,13 +116,17 @@ class DTJob:
         return list(faults.values())
 
 
-def _analyses_of(entry: Entry) -> Iterator[tuple[str, DTAnalysis]]:
-    job = copy.deepcopy(entry.job)
-    data = DTData(job_folder=entry.folder, **job["data"])
-    output = job.get("output", {})
-    stem = output.get("output_filename_stem", entry.default_stem)
-    for name, model in job.get("models", {None: job.get("model")}).items():
-        own_output = {**copy.deepcopy(output), "output_filename_stem": stem if name is None else f"{stem}_{name}"}
-        analysis = DTAnalysis(data, DTModel(**model), DTOutput(**own_output), **copy.deepcopy(job["analysis"]))
+def _analyses_of(entry: Entry) -> Iterator[tuple[str, str, DTAnalysis]]:
+    """With each, its name and the stem that it shares with the job's other analyses."""
+    data = None
+    for name, job in entry.variants.items():
+        if data is None or data.as_written() != job["data"]:
+            data = DTData(job_folder=entry.folder, **job["data"])
+        output = job.get("output", {})
+        stem = output.get("output_filename_stem", entry.default_stem)
+        if job["analysis"].get("confirm") and "_confirm" not in stem:
+            stem += "_confirm"  # the exploration's results stay where they are
+        output = DTOutput(**{**output, "output_filename_stem": f"{stem}_{name}" if name else stem})
+        analysis = DTAnalysis(data, DTModel(**job["model"]), output, **job["analysis"])
         analysis.came_from(entry.written)
-        yield ", ".join(filter(None, [entry.place, name and f'model "{name}"'])), analysis
+        yield name, stem, analysis

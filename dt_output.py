@@ -3,9 +3,12 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from dt_core.errors import InputError, listing, log
 from dt_core.execution.plan import Plan
@@ -14,8 +17,10 @@ from dt_core.files import write_json
 from dt_core.job.schema import Settings, section_schema
 from dt_core.job.section import Section
 from dt_core.names import portable
+from dt_core.results.confirmations import record_confirmation
+from dt_core.results.places import write_volumes
 from dt_core.results.result import Result
-from dt_core.results.tsv import write_tsv
+from dt_core.results.tsv import tsv_bytes, write_tsv
 
 _ONLY_ON_REQUEST = ("trained_model",)
 _READ_BY_MATLAB = ("scores", "labels")  # dlmread takes NaN, but not NA
@@ -48,8 +53,17 @@ class DTOutput(Section):
         ]
 
     def files(self, plan: Plan) -> dict[str, Path]:
-        """Every file of this plan's result but the models, by type."""
-        types = [kind for kind in self.file_types() if kind != "trained_model" and (plan.layers or kind != "history")]
+        """The tables and job files of this plan's result, by type."""
+        applies = {
+            **dict.fromkeys(("scores", "labels", "confusion"), bool(plan.classes)),
+            "history": bool(plan.layers),
+            "null": "permutations" in plan.settings,
+            "group": len({view.name for loop in plan.loops for view in loop.views}) > 1,
+            "tuning": len(plan.recipes) > 1,
+            "patterns": plan.has_patterns,
+            "trained_model": False,
+        }
+        types = [kind for kind in self.file_types() if applies.get(kind, True)]
         if "job_config" in types:
             types.append("job_resolved")
         return {
@@ -58,13 +72,22 @@ class DTOutput(Section):
 
     def model_files(self, plan: Plan) -> list[Path]:
         """One per loop value, if asked for."""
-        if "trained_model" not in self.file_types():
-            return []
-        names = [f"_{portable(loop.part.name)}" if "loop_over" in plan.settings else "" for loop in plan.loops]
+        wanted = "trained_model" in self.file_types()
+        return self._file_per_loop(plan, f"trained_model.{'keras' if plan.layers else 'skops'}") if wanted else []
+
+    def paths(self, plan: Plan) -> list[Path]:
+        return [*self.files(plan).values(), *self._pattern_volumes(plan), *self.model_files(plan)]
+
+    def _pattern_volumes(self, plan: Plan) -> list[Path]:
+        wanted = "patterns" in self.files(plan) and plan.loops[0].part.layout.axes.grid
+        return self._file_per_loop(plan, "patterns.nii.gz") if wanted and find_spec("nibabel") else []
+
+    def _file_per_loop(self, plan: Plan, ending: str) -> list[Path]:
+        parts = [(loop.part.name if "loop_over" in plan.settings else "", loop.contrast) for loop in plan.loops]
+        names = ["_".join(filter(None, [self.stem, *map(portable, own), ending])) for own in parts]
         if len({name.casefold() for name in names}) < len(names):
-            raise InputError(f"output: the loop values {listing(names)} do not give distinct file names. Rename them.")
-        extension = "keras" if plan.layers else "skops"
-        return [self.folder / f"{self.stem}{name}_trained_model.{extension}" for name in names]
+            raise InputError(f"output: some loop values or contrasts give the same file name ({listing(names, 5)}).")
+        return [self.folder / name for name in names]
 
     @contextmanager
     def claim(self, plan: Plan, identity: Settings) -> Iterator[Store]:
@@ -83,7 +106,7 @@ class DTOutput(Section):
         except OSError as error:
             raise InputError(f"output.output_location: cannot write in {self.folder} ({error.strerror}).") from error
         try:
-            names = [path.name for path in (*self.files(plan).values(), *self.model_files(plan))]
+            names = [path.name for path in self.paths(plan)]
             store.write_manifest(Manifest(identity, self._make_room(store, identity, names)))
             yield store
         finally:
@@ -92,6 +115,11 @@ class DTOutput(Section):
     def write(self, result: Result, plan: Plan, job_as_written: Settings) -> None:
         """Write the files that are not there yet. Those that are came from the same work."""
         files = self.files(plan)
+        for loop, path in zip(plan.loops, self._pattern_volumes(plan), strict=False):
+            if not path.exists():
+                write_volumes(path, result.pattern_records()[loop.index].patterns, loop.part.layout)
+        if plan.settings.get("confirm") and not files["summary"].exists():
+            record_confirmation(self.folder, result)
         # The summary comes last, so that its presence means that the rest is complete.
         for kind, path in reversed(files.items()):
             if path.exists():
@@ -100,7 +128,13 @@ class DTOutput(Section):
                 write_json(path, job_as_written if kind == "job_config" else plan.job)
             else:
                 write_tsv(path, getattr(result, kind), "NaN" if kind in _READ_BY_MATLAB else "NA")
-        result.files = [*files.values(), *self.model_files(plan)]
+        result.files = self.paths(plan)
+
+    def write_comparison(self, table: pd.DataFrame) -> None:
+        path = self.folder / f"{self.stem}_comparison.tsv"
+        if path.exists() and path.read_bytes() != tsv_bytes(table):
+            self._supersede([Path(path.name)], "the comparison changed")
+        write_tsv(path, table)
 
     def _make_room(self, store: Store, identity: Settings, names: list[str]) -> list[str]:
         """Returns the names of all files that this work owns."""

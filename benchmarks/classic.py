@@ -62,7 +62,7 @@ def _saga_and_objectives(features, per_class, splits):
     from joblib import Parallel, delayed
     from sklearn.linear_model import LogisticRegression
 
-    from dt_core.execution.tasks import Workload
+    from dt_core.execution.fitting import Workload
 
     samples, attributes, _ = benchmark(features, per_class)
     labels = np.unique(attributes["category"], return_inverse=True)[1]
@@ -74,8 +74,7 @@ def _saga_and_objectives(features, per_class, splits):
         warnings.simplefilter("ignore")
         seconds, fitted = timed(lambda: Parallel(-1, prefer="threads")(fits))
     plan, train = analysis_of(samples, attributes, SMLR, RANDOM_SPLITS).plan(), splits[0][0]
-    lesson = Workload(plan, plan.loops[0], threading.Event()).lesson(train, train[:0], labels, np.random.default_rng(0))
-    rule = plan.learner.fit(lesson)
+    rule = Workload(plan, plan.loops[0], threading.Event()).fit(plan.loops[0].splits[0][0], labels, ()).fitted
     solutions = (np.vstack([rule.weights, rule.intercept]), fitted[0].coef_.T)
     return seconds, [_objective(matrices[0].astype(float), labels[train], weights) for weights in solutions]
 

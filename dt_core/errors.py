@@ -53,6 +53,10 @@ def listing(values: Iterable[object], limit: int = 20) -> str:
     return ", ".join(names[:limit]) + more or "none"
 
 
+def counted(count: object, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def suggestion(wrong: object, allowed: Iterable[object]) -> str:
     """The sentence `Did you mean "x"? `, or nothing when no name is close."""
     by_folded = {str(name).casefold(): name for name in allowed}

@@ -16,7 +16,7 @@ History = dict[str, list[float]]
 @dataclass(frozen=True, eq=False)
 class Examples:
     rows: np.ndarray
-    labels: np.ndarray  # per row
+    labels: np.ndarray  # per row: a class's number, or a value
     weights: np.ndarray | None = None  # per row; None is all ones
 
 
@@ -27,7 +27,7 @@ class Lesson:
     fold: Fold
     train: Examples
     validation: Examples
-    n_classes: int
+    n_classes: int  # 0 in regression
     seed: int
     cancelled: threading.Event = field(default_factory=threading.Event)
 
@@ -60,10 +60,19 @@ class Learner(ABC):
     auto_balance = "weights"
     takes_weights = True
     thread_safe = True
+    is_linear = False
+    shares_work = False  # between label sets, in predict_label_sets
     device = "CPU"
 
     @abstractmethod
     def fit(self, lesson: Lesson) -> Fitted: ...
+
+    def predict_label_sets(self, lesson: Lesson, rows: np.ndarray) -> Prediction | None:
+        """As `fit` and `predict` for each label set along the first axis of the lesson's labels and weights.
+
+        A weight of 0 leaves a sample out. None says that there is nothing to share on this data.
+        """
+        return None
 
     def check(self, layout: Layout, n_classes: int) -> list[tuple[str, str, int]]:
         """Refuse data that the model cannot take. A network lists its layers: name, output shape, parameters."""

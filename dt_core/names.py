@@ -5,7 +5,18 @@ from collections.abc import Iterable
 
 from dt_core.errors import unknown
 
-_GROUPING = re.compile(r"(run|block|chunk|session|subject|source_file)s?([ _-]?(id|no|nr|num|number|idx|index))?", re.I)
+_NUMBERED = r"s?([ _.-]?(id|no|nr|num|number|idx|index))?"
+_GROUPINGS = {
+    kind: re.compile(f"({spellings}){_NUMBERED}", re.I)
+    for kind, spellings in {
+        "run": "run",
+        "block": "block",
+        "chunk": "chunk",
+        "session": "session|sess?",
+        "subject": "subject|subj|sub|participant|patient|person",
+        "file": "source_file",
+    }.items()
+}
 
 
 def natural_key(name: object) -> list[tuple[int, str]]:
@@ -25,9 +36,13 @@ def match_name(wanted: str, names: Iterable[str], kind: str) -> str:
     return alike[0]
 
 
+def grouping_names(names: Iterable[str], kinds: str = "|".join(_GROUPINGS)) -> list[str]:
+    """Those that say that samples were recorded together. `kinds` narrows them, as in "run|block"."""
+    return [name for name in names if any(_GROUPINGS[kind].fullmatch(name) for kind in kinds.split("|"))]
+
+
 def is_grouping_name(name: str) -> bool:
-    """Whether samples that share a value of this attribute are unlikely to be independent."""
-    return _GROUPING.fullmatch(name) is not None
+    return bool(grouping_names([name]))
 
 
 def portable(name: object) -> str:

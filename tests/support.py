@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from dt_analysis import DTAnalysis
-from dt_core.execution.tasks import Workload
+from dt_core.execution.fitting import Workload
 from dt_data import DTData
 from dt_model import DTModel
 
@@ -48,11 +48,11 @@ def class_scores(result):
     return result.predictions.filter(like="score_").to_numpy()
 
 
-def first_lesson(plan):
+def first_fit(plan):
     loop = plan.loops[0]
     split = loop.splits[0][0]
     workload = Workload(plan, loop, threading.Event())
-    return workload.lesson(split.train, split.validation, loop.design.labels, np.random.default_rng(0))
+    return workload.fit(split, loop.design.labels, ())
 
 
 def write_job(name="job.json", data=None, **changes):

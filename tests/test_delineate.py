@@ -19,7 +19,17 @@ def test_a_job_writes_its_tables_and_shows_the_score(command):
     summary = read("results/job_summary.tsv")
     assert list(summary) == ["loop", "metric", "value", "chance", "p", "n"]
     assert f"{summary.value[0]:.3f}" in text
-    kinds = ["summary", "acc_summary", "predictions", "scores", "labels", "confusion", "timestamps", "metadata"]
+    kinds = [
+        "summary",
+        "acc_summary",
+        "predictions",
+        "scores",
+        "labels",
+        "confusion",
+        "timestamps",
+        "metadata",
+        "patterns",
+    ]
     expected = {f"job_{kind}.tsv" for kind in kinds} | {"job_job_config.json", "job_job_resolved.json", ".delineate"}
     assert {path.name for path in Path("results").iterdir()} == expected
 
@@ -117,7 +127,7 @@ def test_summarize_ranks_by_accuracy_over_iterations(command):
     accuracy = read("results/job_good_acc_summary.tsv").accuracy
     expected = [f"{value:.3f}" for value in (accuracy.mean(), accuracy.std(), accuracy.std() / np.sqrt(6))]
     assert status == 0
-    assert text.splitlines()[1].split() == ["job_good", "6", *expected]
+    assert text.splitlines()[1].split() == ["job_good", "accuracy", "6", *expected]
     assert command("summarize", "results/job_good_confusion.tsv")[0] == 2
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -49,9 +49,18 @@ class Part:
     layout: Layout
     matrix: Callable[[], np.ndarray]  # samples × features; may read files
     centred_within: tuple[tuple[str, ...], ...] = ()
+    cut_from: "Part | None" = None
+
+    def take(self, keep: np.ndarray) -> "Part":
+        if keep.all():
+            return self
+        return replace(self, attributes=self.attributes[keep], matrix=lambda: self.matrix()[keep], cut_from=self)
 
     @cached_property
     def digest(self) -> str:
+        """Of the whole that it was cut from, since the job says what the cut is."""
+        if self.cut_from:
+            return self.cut_from.digest
         matrix = self.matrix()
         digest = hashlib.sha256(f"{matrix.dtype} {self.layout.shape}".encode())
         for block in row_blocks(*matrix.shape):
@@ -63,9 +72,9 @@ class Part:
         return digest.hexdigest()
 
 
-def finite_matrix(dataset: Dataset) -> tuple[np.ndarray, Layout]:
+def finite_matrix(dataset: Dataset, *, allow_nan: bool = False) -> tuple[np.ndarray, Layout]:
     """The samples flattened, without the features that are always NaN."""
-    empty = empty_features(dataset)
+    empty = empty_features(dataset, allow_nan=allow_nan)
     matrix, kept = np.ascontiguousarray(dataset.samples).reshape(len(dataset.samples), -1), None
     if empty.any():
         log.info("Dropped %d of %d features, which are NaN in every sample.", empty.sum(), len(empty))
@@ -74,7 +83,7 @@ def finite_matrix(dataset: Dataset) -> tuple[np.ndarray, Layout]:
     return matrix, Layout(dataset.samples.shape[1:], kept, dataset.axes)
 
 
-def empty_features(dataset: Dataset) -> np.ndarray:
+def empty_features(dataset: Dataset, *, allow_nan: bool = False) -> np.ndarray:
     """A flat mask of the features that are NaN in every sample. Any other NaN or infinity is refused."""
     samples = dataset.samples
     blocks = list(row_blocks(len(samples), samples[0].size))
@@ -85,12 +94,20 @@ def empty_features(dataset: Dataset) -> np.ndarray:
         empty &= np.isnan(samples[block]).all(axis=0)
     if empty.all():
         raise InputError("every value in the data is NaN.")
-    gaps = np.array([np.count_nonzero(~(np.isfinite(sample) | empty)) for sample in samples])
+
+    def wrong(sample: np.ndarray) -> np.ndarray:
+        return np.isinf(sample) if allow_nan else ~(np.isfinite(sample) | empty)
+
+    gaps = np.array([np.count_nonzero(wrong(sample)) for sample in samples])
     if gaps.any():
         row = np.flatnonzero(gaps)[0]
-        place = int(np.flatnonzero(~(np.isfinite(samples[row]) | empty))[0])
+        place = int(np.flatnonzero(wrong(samples[row]))[0])
         where = feature_name(Layout(samples.shape[1:], None, dataset.axes), place)
-        fix = 'Give a "mask" of the voxels that every image has.' if dataset.axes.grid else "Fix or remove them."
+        fix = (
+            'Give a "mask" of the voxels that every image has.'
+            if dataset.axes.grid
+            else "Remove them, or add an impute step for NaN."
+        )
         raise InputError(
             f"the data has {gaps.sum()} NaN or infinite values, in {np.count_nonzero(gaps)} samples. The first is "
             f"{'NaN' if np.isnan(samples[row].flat[place]) else 'infinite'}, in sample {dataset.attributes.index[row]} "

@@ -1,9 +1,9 @@
 """The `prepare` steps. They use no labels, so they can be done once, before any split."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from dt_core.data.dataset import Dataset, complete_column
 from dt_core.data.parts import empty_features
 from dt_core.errors import InputError, listing, located, log, unknown
 from dt_core.machine import row_blocks
-from dt_core.names import as_list, is_grouping_name
+from dt_core.names import as_list, grouping_names
 
 Step = dict[str, Any]
 CENTRING_STEPS = ("detrend", "zscore", "demean")
@@ -70,15 +70,12 @@ def _float_type(samples: np.ndarray) -> np.dtype:
 
 def _scope(attributes: pd.DataFrame, within: str | list[str] | None, file_fields: Sequence[str]) -> list[str]:
     """Run 1 of one subject, session or file is not run 1 of another."""
-
-    def named(pattern: str, names: Any) -> list[str]:
-        return [name for name in names if is_grouping_name(name) and re.match(pattern, name, re.I)]
-
-    runs = named("run", attributes) or named("chunk", attributes) or named("source_file", attributes)
+    named = partial(grouping_names, attributes.columns)
+    runs = named("run") or named("chunk") or named("file")
     asked = [name for name in runs if not attributes[name].is_unique] if within is None else as_list(within)
-    scope = [str(complete_column(attributes, name).name) for name in asked] + named("subject", attributes)
-    if within is None or named("run|block|chunk", scope):
-        scope += [*named("session", attributes), *(name for name in file_fields if name in attributes)]
+    scope = [str(complete_column(attributes, name).name) for name in asked] + named("subject")
+    if within is None or grouping_names(scope, "run|block|chunk"):
+        scope += [*named("session"), *(name for name in file_fields if name in attributes)]
     return list(dict.fromkeys(scope))
 
 

@@ -38,7 +38,7 @@ class Reader:
         self._origin, self._settings, self._tables = origin, settings, tables
         self._select = settings.get("select", {})
         self._whole: Dataset | None = None
-        self._parts: dict[str | None, list[Part]] = {}
+        self._parts: dict[tuple[str | None, bool], list[Part]] = {}
         self._latest: tuple[_Batch, np.ndarray] | None = None
         self._lock = threading.Lock()
 
@@ -51,33 +51,33 @@ class Reader:
             self._whole = self._selected(dataset, strict=True)
         return self._whole
 
-    def parts(self, loop_over: str | None) -> Iterator[Part]:
+    def parts(self, loop_over: str | None, *, allow_nan: bool) -> Iterator[Part]:
         """Each part's samples are in memory when it is yielded."""
-        if loop_over in self._parts:
-            yield from self._parts[loop_over]
+        if (loop_over, allow_nan) in self._parts:
+            yield from self._parts[loop_over, allow_nan]
             return
         parts = []
-        for part in self._new_parts(loop_over):
+        for part in self._new_parts(loop_over, allow_nan):
             parts.append(part)
             yield part
-        self._parts[loop_over] = parts
+        self._parts[loop_over, allow_nan] = parts
 
-    def _new_parts(self, loop_over: str | None) -> Iterator[Part]:
+    def _new_parts(self, loop_over: str | None, allow_nan: bool) -> Iterator[Part]:
         joiner = self._joiner()
         if loop_over is None:
             dataset = self.whole()
             with located("data"):
-                part = _held_part("all", dataset)
+                part = _held_part("all", dataset, allow_nan)
             yield part
         elif batches := self._batches(loop_over, joiner):
-            yield from self._parts_from_files(loop_over, batches, joiner)
+            yield from self._parts_from_files(loop_over, batches, joiner, allow_nan)
         else:
             dataset = self.whole()
             with located("analysis.loop_over"):
                 values = complete_column(dataset.attributes, loop_over)
             for value in ordered_values(values):
                 with located(f"{loop_over} {value}"):
-                    part = _held_part(str(value), dataset.take((values == value).to_numpy(bool)))
+                    part = _held_part(str(value), dataset.take((values == value).to_numpy(bool)), allow_nan)
                 yield part
 
     def _joiner(self) -> Joiner | None:
@@ -112,7 +112,7 @@ class Reader:
         return {str(value): [source for source in sources if source.fields[loop_over] == value] for value in values}
 
     def _parts_from_files(
-        self, loop_over: str, batches: dict[str, list[Source]], joiner: Joiner | None
+        self, loop_over: str, batches: dict[str, list[Source]], joiner: Joiner | None, allow_nan: bool
     ) -> Iterator[Part]:
         first_row, room, everything = 0, KEPT_BYTES, []
         for name, sources in batches.items():
@@ -124,7 +124,7 @@ class Reader:
                 dataset = self._selected(dataset, strict=False)
                 if not len(dataset.samples):
                     continue
-                part = _held_part(name, dataset)
+                part = _held_part(name, dataset, allow_nan)
             del dataset
             room -= part.matrix().nbytes
             if room < 0:
@@ -144,7 +144,7 @@ class Reader:
                 if len(dataset.samples) != len(batch.attributes):
                     raise RunError(f"{batch.sources[0].inputs[0]} changed while the job ran. Run it again.")
                 dataset = self._prepared(replace(dataset, attributes=batch.attributes), batch)
-                self._latest = (batch, finite_matrix(self._selected(dataset, strict=False))[0])
+                self._latest = (batch, finite_matrix(self._selected(dataset, strict=False), allow_nan=True)[0])
             return self._latest[1]
 
     def _first_reading(self, sources: list[Source], joiner: Joiner | None, first_row: int) -> tuple[_Batch, Dataset]:
@@ -178,6 +178,6 @@ class Reader:
             return dataset.take(selected(dataset.attributes, self._select, strict=strict))
 
 
-def _held_part(name: str, dataset: Dataset) -> Part:
-    matrix, layout = finite_matrix(dataset)
+def _held_part(name: str, dataset: Dataset, allow_nan: bool) -> Part:
+    matrix, layout = finite_matrix(dataset, allow_nan=allow_nan)
     return Part(name, dataset.attributes, layout, lambda: matrix, dataset.centred_within)

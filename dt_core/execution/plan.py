@@ -1,27 +1,63 @@
 """An analysis, laid out in full before anything is trained."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from dt_core.data.parts import Part
+from dt_core.job.rules import METRICS, target_kind
 from dt_core.job.schema import Settings
 from dt_core.learner import Learner
+from dt_core.preprocessing.steps import Step, StepInputs
+from dt_core.preprocessing.transforms import Levels
+from dt_core.seeds import generator
 from dt_core.splits.design import Design
+from dt_core.splits.permutations import Permuter
 from dt_core.splits.schemes import Scheme, Split
+from dt_core.stats.scoring import View
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """One way from training samples to a model. There is one for each combination of `tune` values."""
+
+    learner: Learner
+    balance: str
+    steps: list[Step]  # scaling among them
+    choice: Settings
 
 
 @dataclass(frozen=True, eq=False)
 class Loop:
-    """One value of `loop_over`."""
+    """One value of `loop_over`, and one of the `contrasts`."""
 
     index: int
     part: Part
+    contrast: str
     design: Design
+    scheme: Scheme
+    seed: int
     splits: list[list[Split]]  # by iteration, then fold
-    scaling_pools: np.ndarray | None
-    scored: dict[str, np.ndarray]  # by the name it has in the summary, a mask of the samples scored together
+    views: list[View]
+    step_inputs: StepInputs
+    confound_levels: Levels
+    permuter: Permuter | None
+
+    @property
+    def digest(self) -> str:
+        """Of all that was read from files for it."""
+        regions = self.step_inputs.regions
+        return self.part.digest + ("" if regions is None else hashlib.sha256(regions.tobytes()).hexdigest())
+
+    def random(self, *purpose: object) -> np.random.Generator:
+        return generator(self.seed, self.part.name, self.contrast, *purpose)
+
+    def columns(self, name: str | None = None, direction: str = "") -> dict[str, str]:
+        """How a table's rows say what they belong to."""
+        tags = {"contrast": self.contrast, "direction": direction}
+        return {"loop": name or self.part.name} | {key: value for key, value in tags.items() if value}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +65,8 @@ class Plan:
     name: str
     job: Settings  # with every default filled in
     loops: list[Loop]
-    learner: Learner
-    scheme: Scheme
+    recipes: list[Recipe]
+    classes: tuple[Any, ...]  # of all contrasts; none in regression
     layers: list[tuple[str, str, int]]
 
     @property
@@ -38,17 +74,27 @@ class Plan:
         return self.job["analysis"]
 
     @property
-    def classes(self) -> tuple[Any, ...]:
-        return self.loops[0].design.classes
+    def learner(self) -> Learner:
+        return self.recipes[0].learner
+
+    @property
+    def metrics(self) -> list[str]:
+        """The headline first."""
+        return sorted(METRICS[target_kind(self.settings)], key=lambda metric: metric != self.settings["metric"])
 
     @property
     def n_fits(self) -> int:
         return sum(len(folds) for loop in self.loops for folds in loop.splits)
 
+    @property
+    def has_patterns(self) -> bool:
+        return all(recipe.learner.is_linear for recipe in self.recipes)
+
     def without_data(self) -> "Plan":
         """A copy that a result can keep without holding samples in memory."""
-        loops = [replace(loop, part=replace(loop.part, matrix=_released)) for loop in self.loops]
-        return replace(self, loops=loops)
+        return replace(
+            self, loops=[replace(loop, part=replace(loop.part, matrix=_released, cut_from=None)) for loop in self.loops]
+        )
 
 
 def _released() -> np.ndarray:

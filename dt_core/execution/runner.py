@@ -1,23 +1,25 @@
 """Runs a plan's tasks side by side, skipping those that a store already has."""
 
 import threading
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from itertools import islice
+from typing import Any
 
+from dt_core.execution.fitting import Workload
 from dt_core.execution.plan import Plan
 from dt_core.execution.store import Store
-from dt_core.execution.tasks import FitRecord, FitTask, Workload, tasks_of
+from dt_core.execution.tasks import Task
 from dt_core.machine import cores, free_memory, one_thread
 
 Progress = Callable[[int, int], None]  # called with tasks done and tasks in all
 _WORKING_BYTES_PER_VALUE = 24  # a fit's own copies of the data, generously
 
 
-def run_tasks(plan: Plan, store: Store | None, progress: Progress | None) -> list[FitRecord]:
-    tasks = [task for loop in plan.loops for task in tasks_of(loop)]
-    records = {task: record for task in tasks if store and (record := store.load(task.name, FitRecord))}
+def run_tasks(plan: Plan, tasks: Sequence[Task], store: Store | None, progress: Progress | None) -> list[Any]:
+    """A record per task. Tasks of one loop value should be together, so that it is loaded once."""
+    records = {task: record for task in tasks if store and (record := store.load(task.name, task.record))}
     missing = [task for task in tasks if task not in records]
     if progress:
         progress(0, len(missing))
@@ -31,7 +33,7 @@ def run_tasks(plan: Plan, store: Store | None, progress: Progress | None) -> lis
     return [records[task] for task in tasks]
 
 
-def _results(plan: Plan, tasks: list[FitTask]) -> Generator[tuple[FitTask, FitRecord]]:
+def _results(plan: Plan, tasks: list[Task]) -> Generator[tuple[Task, Any]]:
     cancelled = threading.Event()
     work = _with_workloads(plan, tasks, cancelled)
     n_threads = min(len(tasks), _threads(plan))
@@ -39,7 +41,7 @@ def _results(plan: Plan, tasks: list[FitTask]) -> Generator[tuple[FitTask, FitRe
         yield from ((task, task.run(workload)) for task, workload in work)
         return
     pool = ThreadPoolExecutor(n_threads)
-    running: dict[Future[FitRecord], FitTask] = {}
+    running: dict[Future[Any], Task] = {}
     try:
         while True:
             # Only a few at a time, so that only the loop values being worked on are in memory.
@@ -54,7 +56,7 @@ def _results(plan: Plan, tasks: list[FitTask]) -> Generator[tuple[FitTask, FitRe
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _with_workloads(plan: Plan, tasks: list[FitTask], cancelled: threading.Event) -> Iterator[tuple[FitTask, Workload]]:
+def _with_workloads(plan: Plan, tasks: list[Task], cancelled: threading.Event) -> Iterator[tuple[Task, Workload]]:
     workload = None
     for task in tasks:
         if workload is None or workload.loop.index != task.loop:
@@ -63,7 +65,7 @@ def _with_workloads(plan: Plan, tasks: list[FitTask], cancelled: threading.Event
 
 
 def _threads(plan: Plan) -> int:
-    if not plan.learner.thread_safe:
+    if not all(recipe.learner.thread_safe for recipe in plan.recipes):
         return 1
     values = max(len(loop.design.labels) * loop.part.layout.n_features for loop in plan.loops)
     return min(cores(), free_memory() // (_WORKING_BYTES_PER_VALUE * values))

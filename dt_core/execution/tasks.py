@@ -1,64 +1,34 @@
-"""The one fold loop: balance, preprocess, fit, predict."""
+"""The three kinds of task, and the record that each returns."""
 
-import threading
 import time
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
-from dt_core.errors import RunError, located
+from dt_core.errors import located
+from dt_core.execution.fitting import Workload
 from dt_core.execution.plan import Loop, Plan
-from dt_core.learner import Examples, Fitted, History, Lesson
-from dt_core.preprocessing.features import FeatureSet, Fold
-from dt_core.preprocessing.scaling import Scaler
-from dt_core.seeds import generator
-from dt_core.splits.balance import class_weights, undersampled
-from dt_core.splits.schemes import NO_ROWS, hold_out
-from dt_core.stats.metrics import accuracy
-
-
-class Workload:
-    """One loop value's data in memory, shared by its tasks."""
-
-    def __init__(self, plan: Plan, loop: Loop, cancelled: threading.Event) -> None:
-        self.plan, self.loop, self._cancelled = plan, loop, cancelled
-        matrix, settings = loop.part.matrix(), plan.settings
-        scaler = Scaler(matrix, settings["scaling_method"], settings.get("scaling"), loop.scaling_pools)
-        self._features = FeatureSet(matrix, loop.part.layout, scaler)
-
-    def random(self, *purpose: object) -> np.random.Generator:
-        return generator(self.plan.settings["seed"], self.loop.part.name, *purpose)
-
-    def lesson(self, train: np.ndarray, validation: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> Lesson:
-        fold = Fold(self._features, train)
-        seed, balance = int(rng.integers(2**31)), self.plan.settings["balance"]
-        if balance == "undersample":
-            train = undersampled(train, labels[train], rng)
-        # Early stopping on an unweighted loss would undo the balancing.
-        sides = [
-            Examples(rows, labels[rows], None if balance == "none" else class_weights(labels[rows]))
-            for rows in (train, validation)
-        ]
-        return Lesson(fold, sides[0], sides[1], len(self.plan.classes), seed, self._cancelled)
-
-    def refit(self) -> tuple[Fitted, Fold]:
-        """A model of all the samples, for use on new data."""
-        rng, design = self.random("refit"), self.loop.design
-        rows, validation = np.arange(len(design.labels)), NO_ROWS
-        if self.plan.learner.needs_validation:
-            rows, validation = hold_out(design, rows, self.plan.scheme.validation_share, rng)
-        lesson = self.lesson(rows, validation, design.labels, rng)
-        return self.plan.learner.fit(lesson), lesson.fold
+from dt_core.learner import History
+from dt_core.linear.patterns import class_weights, haufe_patterns
+from dt_core.machine import row_blocks
+from dt_core.preprocessing.transforms import apply_all
+from dt_core.splits.schemes import Split, draw_splits
+from dt_core.stats import metrics
+from dt_core.stats.scoring import Tested, view_scores
 
 
 @dataclass(frozen=True, eq=False)
 class FitRecord:
-    """All that is kept of a fit."""
+    """All that is kept of a fit to the true labels."""
 
     loop: int
     iteration: int
     fold: int
     held_out: str
+    direction: str
     n_train: int
     n_val: int
     rows: np.ndarray  # the test samples' positions within the loop
@@ -66,16 +36,35 @@ class FitRecord:
     predicted: np.ndarray
     scores: np.ndarray
     are_probabilities: bool
-    train_accuracy: float
-    val_accuracy: float
+    train_score: float  # accuracy, or R² in regression
+    val_score: float
+    inner_scores: list[float]  # per combination of `tune` values
     history: History
     warnings: list[str]
     started: float  # seconds since 1970
     seconds: float
 
+    @property
+    def tested(self) -> Tested:
+        return Tested(self.rows, self.true, self.predicted, self.scores, self.direction)
+
+
+@dataclass(frozen=True, eq=False)
+class NullRecord:
+    loop: int
+    scores: np.ndarray  # views × metrics × permutations
+    warnings: dict[str, int]
+
+
+@dataclass(frozen=True, eq=False)
+class PatternRecord:
+    loop: int
+    patterns: np.ndarray  # features × classes
+
 
 @dataclass(frozen=True)
 class FitTask:
+    record: ClassVar[type] = FitRecord
     loop: int
     iteration: int
     fold: int
@@ -88,40 +77,131 @@ class FitTask:
         started, clock = time.time(), time.perf_counter()
         loop = workload.loop
         split, labels = loop.splits[self.iteration][self.fold], loop.design.labels
-        lesson = workload.lesson(
-            split.train, split.validation, labels, workload.random("fit", self.iteration, self.fold)
-        )
         with located(f"loop {loop.part.name}, iteration {self.iteration}, fold {self.fold}"):
-            fitted = workload.plan.learner.fit(lesson)
-            tested = fitted.predict(lesson.fold, split.test)
-            if np.isnan(tested.scores).any():
-                raise RunError("the model's scores are NaN. Check that the training data varies within each class.")
-            seen = np.concatenate([lesson.train.rows, split.validation])
-            on_train, on_validation = np.split(fitted.predict(lesson.fold, seen).labels, [len(lesson.train.rows)])
+            fit = workload.fit(split, labels, (self.iteration, self.fold))
+            tested, prediction = fit.test(labels)
+            train, validation = fit.lesson.train, fit.lesson.validation
+            seen = fit.fitted.predict(fit.lesson.fold, np.concatenate([train.rows, validation.rows])).labels
+        score = metrics.accuracy if loop.design.classes else metrics.r2
         return FitRecord(
             loop=self.loop,
             iteration=self.iteration,
             fold=self.fold,
             held_out=split.held_out,
-            n_train=len(on_train),
-            n_val=len(on_validation),
-            rows=split.test,
-            true=labels[split.test],
-            predicted=tested.labels,
+            direction=split.direction,
+            n_train=len(train.rows),
+            n_val=len(validation.rows),
+            rows=tested.rows,
+            true=tested.true,
+            predicted=tested.predicted,
             scores=tested.scores,
-            are_probabilities=tested.are_probabilities,
-            train_accuracy=float(accuracy(lesson.train.labels, on_train)),
-            val_accuracy=float(accuracy(lesson.validation.labels, on_validation)),
-            history=fitted.history or {},
-            warnings=list(fitted.warnings),
+            are_probabilities=prediction.are_probabilities,
+            train_score=float(score(train.labels, seen[: len(train.rows)])),
+            val_score=float(score(validation.labels, seen[len(train.rows) :])),
+            inner_scores=fit.inner_scores,
+            history=fit.fitted.history or {},
+            warnings=list(fit.fitted.warnings),
             started=started,
             seconds=time.perf_counter() - clock,
         )
 
 
-def tasks_of(loop: Loop) -> list[FitTask]:
-    return [
+@dataclass(frozen=True)
+class NullTask:
+    """The whole analysis again for some permutations. Each is shared by all iterations and folds."""
+
+    record: ClassVar[type] = NullRecord
+    loop: int
+    start: int
+    stop: int
+
+    @property
+    def name(self) -> str:
+        return f"null-{self.loop}-{self.start}-{self.stop}"
+
+    def run(self, workload: Workload) -> NullRecord:
+        loop, names = workload.loop, workload.plan.metrics
+        assert loop.permuter
+        label_sets, warnings = loop.permuter.label_sets(self.start, self.stop), Counter[str]()
+        scores = np.full((len(loop.splits), len(loop.views), len(names), len(label_sets)), np.nan)
+        with located(f"loop {loop.part.name}, permutations from {self.start}"):
+            for iteration in range(len(loop.splits)):
+                for splits, numbers in _by_splits(loop, iteration, label_sets):
+                    for which, tested in _test_all(workload, iteration, splits, label_sets[numbers], warnings):
+                        scores[iteration][..., numbers[which]] = view_scores(loop.views, names, tested)
+        return NullRecord(self.loop, metrics.mean_where_defined(scores), dict(warnings))
+
+
+def _by_splits(loop: Loop, iteration: int, label_sets: np.ndarray) -> Iterator[tuple[list[Split], np.ndarray]]:
+    """Label sets that get the same splits. One that leaves a class out of training gets no score."""
+    batches = {b"": (loop.splits[iteration], list(range(len(label_sets))))}
+    if loop.scheme.depends_on_labels:
+        batches = {}
+        for number, labels in enumerate(label_sets):
+            splits = draw_splits(loop.scheme, replace(loop.design, labels=labels), loop.random("splits", iteration))
+            key = b"|".join(rows.tobytes() for split in splits for rows in (split.validation, split.test))
+            batches.setdefault(key, (splits, []))[1].append(number)
+    for splits, members in batches.values():
+        numbers = np.array(members)
+        for split in splits if loop.design.classes else ():
+            present = np.zeros((len(numbers), len(loop.design.classes)), bool)
+            np.put_along_axis(present, label_sets[numbers][:, split.train], True, axis=1)
+            numbers = numbers[present.all(axis=1)]
+        if len(numbers):
+            yield splits, numbers
+
+
+def _test_all(
+    workload: Workload, iteration: int, splits: list[Split], label_sets: np.ndarray, warnings: Counter[str]
+) -> Iterator[tuple[int | slice, list[Tested]]]:
+    """Every fold's predictions, for all the label sets at once or for each in turn."""
+    together = []
+    for fold, split in enumerate(splits):
+        if (tested := workload.test_together(split, label_sets, (iteration, fold))) is None:
+            break
+        together.append(tested)
+    else:
+        yield slice(None), together
+        return
+    apart: list[list[Tested]] = [[] for _ in label_sets]
+    for fold, split in enumerate(splits):
+        for folds, labels in zip(apart, label_sets, strict=True):
+            fit = workload.fit(split, labels, (iteration, fold))
+            folds.append(fit.test(labels)[0])
+            warnings.update(fit.fitted.warnings)
+    yield from enumerate(apart)
+
+
+@dataclass(frozen=True)
+class PatternTask:
+    record: ClassVar[type] = PatternRecord
+    loop: int
+
+    @property
+    def name(self) -> str:
+        return f"patterns-{self.loop}"
+
+    def run(self, workload: Workload) -> PatternRecord:
+        fit = workload.refit()
+        rows, confounds = fit.split.train, workload.loop.step_inputs.confounds
+        weights = class_weights(fit.fitted.standalone(fit.lesson.fold), fit.lesson.n_classes)
+        blocks = (rows[block] for block in row_blocks(len(rows), workload.matrix.shape[1]))
+        scores = [apply_all(fit.prepared.transforms, workload.matrix[own], confounds[own]) @ weights for own in blocks]
+        return PatternRecord(self.loop, haufe_patterns(workload.matrix, rows, np.concatenate(scores)))
+
+
+Task = FitTask | NullTask | PatternTask
+
+
+def tasks_of(plan: Plan, loop: Loop) -> list[Task]:
+    """Cut by the job alone, so that the work and its digits are the same on any number of cores."""
+    tasks: list[Task] = [
         FitTask(loop.index, iteration, fold)
         for iteration, folds in enumerate(loop.splits)
         for fold in range(len(folds))
     ]
+    if loop.permuter:
+        count, small = loop.permuter.count, len(loop.design.labels) <= 2000 and len(plan.recipes) == 1
+        size = 1 if plan.learner.needs_validation else 100 if plan.learner.shares_work and small else 10
+        tasks += [NullTask(loop.index, start, min(start + size, count)) for start in range(0, count, size)]
+    return tasks

@@ -12,6 +12,7 @@ from dt_core.job.reading import job_files, read_job_file, set_path
 from dt_core.job.schema import Settings
 from dt_core.job.section import as_json
 from dt_core.job.validation import validate
+from dt_core.job.variants import variants
 
 JobSource = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Any]
 
@@ -22,7 +23,7 @@ class Entry:
     folder: Path  # where its inputs are looked for
     default_stem: str
     place: str  # for messages
-    job: Settings = field(default_factory=dict)  # in today's form
+    variants: dict[str, Settings] = field(default_factory=dict)  # jobs of one model each, in today's form, by name
     assumed_independent: bool = False  # `group_by` is null because the original DeLINEATE had none
 
 
@@ -70,4 +71,4 @@ def _checked(entry: Entry, changes: Mapping[str, Any]) -> Entry:
     validate(job)
     if ("model" in job) == ("models" in job):
         raise InputError('a job needs either "model" (one) or "models" (several, by name).')
-    return replace(entry, job=job, assumed_independent=assumed_independent)
+    return replace(entry, variants=dict(variants(job)), assumed_independent=assumed_independent)

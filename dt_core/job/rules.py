@@ -1,27 +1,111 @@
 """Rules that join several keys of the analysis section, and the defaults that follow from them."""
 
-from dt_core.errors import InputError
+import json
+import re
+
+from dt_core.errors import InputError, listing, located, unknown
 from dt_core.job.schema import Settings, section_schema
+from dt_core.names import as_list
 
 RANDOM_SPLIT_SCHEMES = ("single", "loop_over_sa")
+METRICS = {"classify_over": ("balanced_accuracy", "accuracy", "auc"), "regress_over": ("r2", "mae", "pearson_r")}
+_STEP_KEYS = {  # exactly one of each step's is needed
+    "select_features": ("k", "percent"),
+    "pca": ("components",),
+    "remove_confounds": ("attributes",),
+    "impute": (),
+    "pseudo_trials": ("size",),
+    "region_means": ("atlas",),
+}
+_TUNABLE = (
+    r"model\..+|analysis\.(steps\.\d+\.(k|percent|components)|scaling(_method|_per)?|balance|backend_options\..+)"
+)
+
+
+def target_kind(settings: Settings) -> str:
+    return "regress_over" if "regress_over" in settings else "classify_over"
+
+
+def target_of(settings: Settings) -> str:
+    return settings[target_kind(settings)]
 
 
 def resolve_analysis(settings: Settings) -> Settings:
     """Settings that are complete as far as they can be without the data, and hold no unused key."""
-    if "classify_over" not in settings:
-        raise InputError('analysis: "classify_over" is missing. Name the attribute to predict.')
     resolved = dict(settings)
+    _resolve_target(resolved)
     _resolve_scheme(resolved)
     _resolve_scaling(resolved)
+    _resolve_steps(resolved)
+    _resolve_inference(resolved)
     return resolved
+
+
+def _resolve_target(settings: Settings) -> None:
+    if ("classify_over" in settings) == ("regress_over" in settings):
+        raise InputError('analysis: name the attribute to predict, in either "classify_over" or "regress_over".')
+    kind = target_kind(settings)
+    if settings.setdefault("metric", METRICS[kind][0]) not in METRICS[kind]:
+        raise InputError(f'analysis.metric: with "{kind}", choose from {listing(METRICS[kind])}.')
+    needs_classes = {
+        "contrasts": "contrasts" in settings,
+        "balance": settings["balance"] not in ("auto", "none"),
+        "backend_options.monitor": settings["backend_options"]["monitor"].endswith("accuracy"),
+        "steps": any(step["step"] == "pseudo_trials" for step in settings.get("steps", ())),
+    }
+    for key in (key for key, needs in needs_classes.items() if needs and kind == "regress_over"):
+        raise InputError(f'analysis.{key}: this needs classes, which "regress_over" does not have.')
+
+
+def _resolve_steps(settings: Settings) -> None:
+    reshaped = False
+    for number, step in enumerate(settings.get("steps", ())):
+        kind, keys = step["step"], _STEP_KEYS[step["step"]]
+        with located(f"analysis.steps.{number}"):
+            for key in step.keys() - {"step", "comment", *keys}:
+                raise unknown(f"{kind} key", key, keys)
+            if keys and len(step.keys() & keys) != 1:
+                raise InputError(
+                    f"{kind} needs {' or '.join(map(json.dumps, keys))}{', but not both' * (len(keys) > 1)}."
+                )
+            if kind == "impute" and number:
+                raise InputError("impute must be the first step, since no other can work on NaN.")
+            if kind == "region_means" and reshaped:
+                raise InputError("region_means must come before the steps that replace the features.")
+            if step.get("components", 0) > 1 and step["components"] % 1:
+                raise InputError("components is a whole number, or a share of the variance below 1.")
+        if kind == "remove_confounds":
+            step["attributes"] = as_list(step["attributes"])
+            if target_of(settings).casefold() in map(str.casefold, step["attributes"]):
+                raise InputError(f"analysis.steps.{number}: the target cannot be a confound; that would reveal it.")
+        reshaped |= kind in ("select_features", "pca", "region_means")
+
+
+def _resolve_inference(settings: Settings) -> None:
+    permutations = settings.pop("permutations", 0)
+    permutations = permutations if isinstance(permutations, dict) else {"n": permutations}
+    if permutations["n"]:
+        settings["permutations"] = permutations
+    for path in settings.get("tune", ()):
+        if not re.fullmatch(_TUNABLE, path):
+            raise InputError(
+                f'analysis.tune: "{path}" cannot be tuned. Give a path such as model.classifier.params.C, '
+                "analysis.steps.0.k, analysis.scaling_method or analysis.backend_options.batch_size."
+            )
+    if "holdout" not in settings and settings.pop("confirm"):
+        raise InputError('analysis: there is nothing to confirm on. Set "holdout" before exploring.')
 
 
 def _resolve_scheme(settings: Settings) -> None:
     scheme = settings["xval_type"]
     at_random = scheme in RANDOM_SPLIT_SCHEMES
-    for key, used in {"train_val_test": at_random, "validation": not at_random, "folds": scheme == "kfold"}.items():
-        if not used:
-            if settings[key] != section_schema("analysis")["properties"][key]["default"]:
+    crosses = scheme == "cross_decode"
+    uses = {"train_val_test": at_random, "validation": not at_random, "folds": scheme == "kfold"}
+    for key, used in (uses | dict.fromkeys(("train_on", "test_on", "both_directions"), crosses)).items():
+        if used and key not in settings:
+            raise InputError(f'analysis: "{scheme}" needs "{key}", a selection such as {{"task": "imagery"}}.')
+        if not used and key in settings:
+            if settings[key] != section_schema("analysis")["properties"][key].get("default"):
                 raise InputError(f'analysis.{key}: has no effect with xval_type "{scheme}". Remove it.')
             del settings[key]
     if scheme == "loop_over_sa" and "loop_over" not in settings:

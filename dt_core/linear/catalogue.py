@@ -1,4 +1,4 @@
-"""From a job's `classifier_type` and `params` to a learner: our own solver where it gives the same model."""
+"""From a job's `classifier` or `regressor` to a learner: our own solver where it gives the same model."""
 
 import dataclasses
 import inspect
@@ -35,6 +35,12 @@ _CLASSIFIERS = {
     "GNB": _Entry({}, "naive_bayes.GaussianNB"),
     "correlation": _Entry({"method": "pearson"}, own=Correlation),
 }
+_REGRESSORS = {
+    "ridge": _Entry({"alpha": 1.0}, "linear_model.Ridge", Ridge),
+    "lasso": _Entry({"alpha": 1.0, "max_iter": 10_000}, "linear_model.Lasso"),
+    "SVR": _Entry({"kernel": "linear", "C": 1.0}, "svm.SVR"),
+}
+_CATALOGUE = {"classifier": _CLASSIFIERS, "regressor": _REGRESSORS}
 
 
 def _is_positive(value: Any) -> bool:
@@ -50,23 +56,23 @@ _OWN_RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
-def classic_learner(kind: str, params: Params) -> tuple[Learner, Params]:
-    """The learner, and its `classifier` settings with our defaults filled in."""
-    name = next((known for known in _CLASSIFIERS if known.casefold() == kind.casefold()), None)
+def classic_learner(role: str, kind: str, params: Params) -> tuple[Learner, str, Params]:
+    """The learner for a "classifier" or "regressor", its proper name, and its parameters with our defaults."""
+    name = next((known for known in _CATALOGUE[role] if known.casefold() == kind.casefold()), None)
     if name is None:
-        with located("classifier_type"):
-            estimator_class = _find_estimator(kind)
+        with located(f"{role}_type"):
+            estimator_class = _find_estimator(role, kind)
         with located("params"):
-            return _general(estimator_class, params), {"classifier_type": estimator_class.__name__, "params": params}
-    entry = _CLASSIFIERS[name]
+            return _general(role, estimator_class, params), estimator_class.__name__, params
+    entry = _CATALOGUE[role][name]
     params = {**entry.defaults, **params}
     if params.get("solver") == "svd" and params.get("shrinkage") == "auto":
         params["shrinkage"] = None  # that solver cannot shrink
     with located("params"):
-        return _named(entry, params), {"classifier_type": name, "params": params}
+        return _named(role, entry, params), name, params
 
 
-def _named(entry: _Entry, params: Params) -> Learner:
+def _named(role: str, entry: _Entry, params: Params) -> Learner:
     own_names = [own.name for own in dataclasses.fields(entry.own)] if entry.own else []
     beyond_own = [
         key
@@ -79,27 +85,27 @@ def _named(entry: _Entry, params: Params) -> Learner:
         return entry.own(**{key: params[key] for key in own_names if key in params})
     if entry.estimator:
         module, _, class_name = entry.estimator.rpartition(".")
-        return _general(getattr(import_module(f"sklearn.{module}"), class_name), params)
+        return _general(role, getattr(import_module(f"sklearn.{module}"), class_name), params)
     key = beyond_own[0]
     if key not in own_names:
         raise unknown("parameter", key, own_names)
     raise InputError(f"{key} must be {_OWN_RANGES.get(key, _POSITIVE)[1]}, not {params[key]!r}.")
 
 
-def _find_estimator(name: str) -> type:
+def _find_estimator(role: str, name: str) -> type:
     from sklearn.utils import all_estimators
 
-    estimators = dict(all_estimators(type_filter="classifier"))
+    estimators = dict(all_estimators(type_filter=role))
     for known, estimator_class in estimators.items():
         if known.casefold() == name.casefold():
             return estimator_class
     raise InputError(
-        f'there is no classifier "{name}". {suggestion(name, [*_CLASSIFIERS, *estimators])}'
-        f"Choose from: {listing(_CLASSIFIERS)}, or a scikit-learn class such as RandomForestClassifier."
+        f'there is no {role} "{name}". {suggestion(name, [*_CATALOGUE[role], *estimators])}'
+        f"Choose from: {listing(_CATALOGUE[role])}, or a scikit-learn class such as RandomForest{role.title()}."
     )
 
 
-def _general(estimator_class: type, params: Params) -> Learner:
+def _general(role: str, estimator_class: type, params: Params) -> Learner:
     from dt_core.linear.general import Estimator
 
     allowed = inspect.signature(estimator_class).parameters
@@ -113,4 +119,4 @@ def _general(estimator_class: type, params: Params) -> Learner:
         estimator._validate_params()  # what fit would say, before any job runs
     except (TypeError, ValueError) as error:
         raise InputError(str(error)) from error
-    return Estimator(estimator)
+    return Estimator(estimator, classifies=role == "classifier")

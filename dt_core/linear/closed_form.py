@@ -6,23 +6,35 @@ import numpy as np
 
 from dt_core.data.parts import Layout
 from dt_core.errors import InputError
-from dt_core.learner import Fitted, Learner, Lesson
-from dt_core.linear.rules import KernelRule, LinearRule, one_against_rest, unit_rows
+from dt_core.learner import Fitted, Learner, Lesson, Prediction
+from dt_core.linear.rules import KernelRule, LinearRule, by_label_set, linked, one_against_rest, unit_rows
 
 
 @dataclass(frozen=True)
 class Ridge(Learner):
-    """Minimise |targets - Xw - b|² + alpha |w|², with targets of ±1: scikit-learn's RidgeClassifier."""
+    """Minimise |targets - Xw - b|² + alpha |w|², with targets of ±1 for classes, as in scikit-learn."""
 
     alpha: float = 1.0
 
+    is_linear = True
+    shares_work = True
+
     def fit(self, lesson: Lesson) -> Fitted:
-        train = lesson.train
-        targets = one_against_rest(train.labels, lesson.n_classes)
+        return self._solve(lesson, _targets(lesson))
+
+    def predict_label_sets(self, lesson: Lesson, rows: np.ndarray) -> Prediction | None:
+        if lesson.train.weights is not None:
+            return None  # each label set would weight the rows in its own way
+        targets = _targets(lesson)
+        rule = self._solve(lesson, targets.swapaxes(0, 1).reshape(targets.shape[1], -1))
+        return linked(by_label_set(rule.decision(lesson.fold, rows), len(targets)), rule.link)
+
+    def _solve(self, lesson: Lesson, targets: np.ndarray) -> LinearRule | KernelRule:
+        train, link = lesson.train, "identity" if lesson.n_classes else "value"
         weights = np.ones(len(targets)) if train.weights is None else train.weights
         shares = weights / weights.sum()
         target_means = shares @ targets
-        targets -= target_means
+        targets = targets - target_means
         if lesson.fold.n_features > len(targets):
             kernel = lesson.fold.kernel(train.rows, train.rows, np.float64)
             kernel_means = kernel @ shares
@@ -31,13 +43,18 @@ class Ridge(Learner):
             kernel[np.diag_indices_from(kernel)] += self.alpha / weights
             dual = np.linalg.solve(kernel, targets)
             dual -= shares[:, None] * dual.sum(axis=0)  # zero but for rounding
-            return KernelRule(train.rows, dual, target_means - kernel_means @ dual, "identity", np.float64)
+            return KernelRule(train.rows, dual, target_means - kernel_means @ dual, link, np.float64)
         matrix = lesson.fold.matrix(train.rows)
         centre, root = shares @ matrix, np.sqrt(weights)[:, None]
         matrix -= centre
         matrix *= root
         solution = np.linalg.solve(matrix.T @ matrix + self.alpha * np.eye(len(centre)), matrix.T @ (root * targets))
-        return LinearRule(solution, target_means - centre @ solution, "identity")
+        return LinearRule(solution, target_means - centre @ solution, link)
+
+
+def _targets(lesson: Lesson) -> np.ndarray:
+    labels = lesson.train.labels
+    return one_against_rest(labels, lesson.n_classes) if lesson.n_classes else labels[..., None]
 
 
 @dataclass(frozen=True)
@@ -48,6 +65,8 @@ class Lda(Learner):
     """
 
     shrinkage: float | str = "auto"
+
+    is_linear = True
 
     def fit(self, lesson: Lesson) -> LinearRule:
         train = lesson.train

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.svm import SVC, LinearSVC, NuSVC
+from sklearn.svm import SVC, LinearSVC, LinearSVR, NuSVC
 from sklearn.utils.validation import has_fit_parameter
 
-from dt_core.errors import InputError, RunError
+from dt_core.errors import InputError
 from dt_core.learner import Fitted, Learner, Lesson, Prediction, two_class_scores
 from dt_core.preprocessing.features import Fold
 
@@ -19,12 +20,17 @@ class Estimator(Learner):
     # Warning filters and liblinear's random numbers belong to the whole process.
     thread_safe = False
 
-    def __init__(self, template: Any) -> None:
-        if not is_classifier(template):
-            raise InputError(f"{type(template).__name__} is not a classifier.")
+    def __init__(self, template: Any, *, classifies: bool) -> None:
+        if not (is_classifier if classifies else is_regressor)(template):
+            raise InputError(f"{type(template).__name__} is not a {'classifier' if classifies else 'regressor'}.")
         self._template = template
         self._name = type(template).__name__
         params = template.get_params()
+        self.is_linear = (
+            isinstance(template, LinearSVC | LinearSVR | LinearDiscriminantAnalysis)
+            or (type(template).__module__.startswith("sklearn.linear_model") and "estimator" not in params)
+            or (hasattr(type(template), "coef_") and params.get("kernel") == "linear")
+        )
         self.takes_weights = has_fit_parameter(template, "sample_weight")
         if any(key.endswith(("class_weight", "priors")) and value is not None for key, value in params.items()):
             self.auto_balance = "none"  # the user has chosen
@@ -58,9 +64,13 @@ class FittedEstimator(Fitted):
     def apply(self, matrix: np.ndarray) -> Prediction:
         estimator = self.estimator
         try:
-            labels = np.asarray(estimator.predict(matrix), np.intp)
+            labels = np.ravel(estimator.predict(matrix))
         except ValueError as error:
-            raise RunError(f"{type(estimator).__name__} cannot predict. {error}") from error
+            raise InputError(
+                f"model: {type(estimator).__name__} cannot predict with these parameters. {error}"
+            ) from error
+        if is_regressor(estimator):
+            return Prediction(labels.astype(float), np.empty((len(labels), 0)))
         if hasattr(estimator, "predict_proba"):
             return Prediction(labels, estimator.predict_proba(matrix), are_probabilities=True)
         if hasattr(estimator, "decision_function") and getattr(estimator, "decision_function_shape", "") != "ovo":

@@ -18,6 +18,7 @@ class LinearRule(Fitted):
     """Decision values are x @ weights + intercept; `link` says how they become a score per class.
 
     identity: as they are. softmax: probabilities. pairs: votes, from a column per pair of classes.
+    value: the prediction itself, in regression.
     pearson, spearman: as they are, after each sample is normalised for correlation.
     """
 
@@ -30,9 +31,12 @@ class LinearRule(Fitted):
         return linked(self._decision(matrix), self.link)
 
     def predict(self, fold: Fold, rows: np.ndarray) -> Prediction:
+        return linked(self.decision(fold, rows), self.link)
+
+    def decision(self, fold: Fold, rows: np.ndarray) -> np.ndarray:
         blocks = row_blocks(len(rows), fold.n_features)
         decisions = [self._decision(fold.matrix(rows[block], self.weights.dtype.type)) for block in blocks]
-        return linked(np.concatenate(decisions), self.link)
+        return np.concatenate(decisions)
 
     def standalone(self, fold: Fold) -> "LinearRule":
         return self
@@ -55,7 +59,7 @@ class KernelRule(Fitted):
     warnings: tuple[str, ...] = ()
 
     def predict(self, fold: Fold, rows: np.ndarray) -> Prediction:
-        return linked(self._decision(fold, rows), self.link)
+        return linked(self.decision(fold, rows), self.link)
 
     def standalone(self, fold: Fold) -> LinearRule:
         blocks = row_blocks(len(self.rows), fold.n_features)
@@ -63,10 +67,10 @@ class KernelRule(Fitted):
         for block in blocks:
             weights += fold.matrix(self.rows[block]).T @ self.dual[block]
         anchors = self.rows[:32]  # the kernel has its own origin, which shifts the intercept
-        intercept = (self._decision(fold, anchors) - fold.matrix(anchors) @ weights).mean(axis=0)
+        intercept = (self.decision(fold, anchors) - fold.matrix(anchors) @ weights).mean(axis=0)
         return LinearRule(weights, intercept, self.link, self.warnings)
 
-    def _decision(self, fold: Fold, rows: np.ndarray) -> np.ndarray:
+    def decision(self, fold: Fold, rows: np.ndarray) -> np.ndarray:
         dual: np.ndarray = self.dual.astype(self.kernel_dtype, copy=False)
         blocks = row_blocks(len(rows), len(self.rows))
         products = [fold.kernel(rows[block], self.rows, self.kernel_dtype) @ dual for block in blocks]
@@ -76,6 +80,8 @@ class KernelRule(Fitted):
 def linked(decision: np.ndarray, link: str) -> Prediction:
     """The last axis of `decision` is a rule's columns."""
     decision = decision.astype(float, copy=False)
+    if link == "value":
+        return Prediction(decision[..., 0], decision[..., :0])
     if link == "softmax":
         return Prediction(decision.argmax(axis=-1), softmax(decision), are_probabilities=True)
     scores = _votes(decision) if link == "pairs" and decision.shape[-1] > 1 else two_class_scores(decision)
@@ -85,6 +91,11 @@ def linked(decision: np.ndarray, link: str) -> Prediction:
 def one_against_rest(labels: np.ndarray, n_classes: int) -> np.ndarray:
     """Targets of ±1 along a new last axis. Two classes need only the second's."""
     return np.where(labels[..., None] == np.arange(1 if n_classes == 2 else 0, n_classes), 1.0, -1.0)
+
+
+def by_label_set(decision: np.ndarray, n_sets: int) -> np.ndarray:
+    """From samples × (label sets × columns) to label sets × samples × columns."""
+    return decision.reshape(len(decision), n_sets, -1).swapaxes(0, 1)
 
 
 def class_pairs(n_classes: int) -> np.ndarray:

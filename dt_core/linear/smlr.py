@@ -25,6 +25,8 @@ class Smlr(Learner):
     tol: float = 0.01
     max_iter: int = 100_000
 
+    is_linear = True
+
     def fit(self, lesson: Lesson) -> LinearRule:
         train, fold = lesson.train, lesson.fold
         features = np.ones((fold.n_features + 1, len(train.rows)), np.float32)

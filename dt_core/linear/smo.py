@@ -13,24 +13,26 @@ _compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 
 @_compiled
-def solve_pairs(
-    kernel: np.ndarray, labels: np.ndarray, pairs: np.ndarray, costs: np.ndarray, tol: float
+def solve_label_sets(
+    kernel: np.ndarray, label_sets: np.ndarray, pairs: np.ndarray, costs: np.ndarray, tol: float
 ) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Dual coefficients (samples × pairs) and intercepts. Positive values favour a pair's second class."""
-    dual = np.zeros((len(labels), len(pairs)))
-    intercepts = np.zeros(len(pairs))
+    """Dual coefficients and intercepts, a column per label set and pair. Positive favours a pair's second class."""
+    dual = np.zeros((len(kernel), len(label_sets) * len(pairs)))
+    intercepts = np.zeros(dual.shape[1])
     converged = True
-    for pair in range(len(pairs)):
-        members = np.flatnonzero((labels == pairs[pair, 0]) | (labels == pairs[pair, 1]))
+    for column in range(dual.shape[1]):
+        labels, own_costs = label_sets[column // len(pairs)], costs[column // len(pairs)]
+        first, second = pairs[column % len(pairs), 0], pairs[column % len(pairs), 1]
+        members = np.flatnonzero(((labels == first) | (labels == second)) & (own_costs > 0))
         size = len(members)
         signs, limits = np.empty(size), np.empty(size)
         for i in range(size):
-            signs[i] = 1.0 if labels[members[i]] == pairs[pair, 1] else -1.0
-            limits[i] = signs[i] * costs[members[i]]
+            signs[i] = 1.0 if labels[members[i]] == second else -1.0
+            limits[i] = signs[i] * own_costs[members[i]]
         own_kernel = kernel if size == len(labels) else _submatrix(kernel, members)
-        coefficients, intercepts[pair], done = _solve(own_kernel, signs, limits, tol)
+        coefficients, intercepts[column], done = _solve(own_kernel, signs, limits, tol)
         for i in range(size):
-            dual[members[i], pair] = coefficients[i]
+            dual[members[i], column] = coefficients[i]
         converged &= done
     return dual, intercepts, converged
 

@@ -19,6 +19,7 @@ class LinearSvm(Learner):
     C: float = 1.0
 
     auto_balance = "undersample"
+    is_linear = True
 
     def fit(self, lesson: Lesson) -> LinearRule:
         train = lesson.train

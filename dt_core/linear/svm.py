@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dt_core.learner import Fitted, Learner, Lesson
+from dt_core.learner import Fitted, Learner, Lesson, Prediction
 from dt_core.linear.interior_point import solve_primal
-from dt_core.linear.rules import MAX_KERNEL_BYTES, KernelRule, LinearRule, class_pairs
+from dt_core.linear.rules import MAX_KERNEL_BYTES, KernelRule, LinearRule, by_label_set, class_pairs, linked
 from dt_core.machine import row_blocks
 
 UNCONVERGED = "The SVM did not converge. Scale the data, or lower C."
@@ -20,24 +20,45 @@ class Svm(Learner):
     scale_C: bool = False  # divides C by the square of the training samples' mean length
 
     auto_balance = "undersample"
+    is_linear = True
+    shares_work = True
 
     def fit(self, lesson: Lesson) -> Fitted:
-        train, n_features = lesson.train, lesson.fold.n_features
-        costs = self.C * (np.ones(len(train.rows)) if train.weights is None else train.weights)
-        if self.scale_C:
-            blocks = (lesson.fold.matrix(train.rows[block]) for block in row_blocks(len(train.rows), n_features))
-            costs = costs / np.concatenate([np.linalg.norm(block, axis=1) for block in blocks]).mean() ** 2
-        pairs = class_pairs(lesson.n_classes)
-        # Past two samples per feature, classes overlap and the dual solver crawls.
-        tall = 2 * len(train.rows) / lesson.n_classes > 2 * n_features
-        no_room = 4 * len(train.rows) ** 2 > MAX_KERNEL_BYTES and len(train.rows) > n_features
-        if no_room or (tall and n_features <= _MOST_PRIMAL_FEATURES):
-            return self._fit_primal(lesson, pairs, costs)
-        from dt_core.linear.smo import solve_pairs  # Numba takes half a second to import
+        if self._is_tall(lesson):
+            return self._fit_primal(lesson, class_pairs(lesson.n_classes), self._costs(lesson)[0])
+        return self._fit_dual(lesson)
 
-        kernel = lesson.fold.kernel(train.rows, train.rows, np.float32)
-        dual, intercept, converged = solve_pairs(kernel, train.labels, pairs, costs, self.tol)
-        return KernelRule(train.rows, dual, intercept, "pairs", np.float32, () if converged else (UNCONVERGED,))
+    def predict_label_sets(self, lesson: Lesson, rows: np.ndarray) -> Prediction | None:
+        if self._is_tall(lesson) or (rule := self._fit_dual(lesson)).warnings:
+            return None  # one at a time, a fit that does not converge is counted
+        return linked(by_label_set(rule.decision(lesson.fold, rows), len(lesson.train.labels)), rule.link)
+
+    @staticmethod
+    def _is_tall(lesson: Lesson) -> bool:
+        """Past two samples per feature, a pair's classes overlap and the dual solver crawls."""
+        n_samples, n_features = len(lesson.train.rows), lesson.fold.n_features
+        no_room = 4 * n_samples**2 > MAX_KERNEL_BYTES and n_samples > n_features
+        return no_room or (n_samples / lesson.n_classes > n_features and n_features <= _MOST_PRIMAL_FEATURES)
+
+    def _costs(self, lesson: Lesson) -> np.ndarray:
+        """Label sets × samples."""
+        train = lesson.train
+        costs = self.C * np.atleast_2d(np.ones(train.labels.shape) if train.weights is None else train.weights)
+        if self.scale_C:
+            blocks = (lesson.fold.matrix(train.rows[b]) for b in row_blocks(len(train.rows), lesson.fold.n_features))
+            lengths = np.concatenate([np.linalg.norm(block, axis=1) for block in blocks])
+            costs /= ((costs > 0) @ lengths / (costs > 0).sum(axis=1))[:, None] ** 2
+        return costs
+
+    def _fit_dual(self, lesson: Lesson) -> KernelRule:
+        from dt_core.linear.smo import solve_label_sets  # Numba takes half a second to import
+
+        rows, label_sets = lesson.train.rows, np.ascontiguousarray(np.atleast_2d(lesson.train.labels))
+        kernel, costs = lesson.fold.kernel(rows, rows, np.float32), np.ascontiguousarray(self._costs(lesson))
+        dual, intercept, converged = solve_label_sets(
+            kernel, label_sets, class_pairs(lesson.n_classes), costs, self.tol
+        )
+        return KernelRule(rows, dual, intercept, "pairs", np.float32, () if converged else (UNCONVERGED,))
 
     def _fit_primal(self, lesson: Lesson, pairs: np.ndarray, costs: np.ndarray) -> LinearRule:
         solutions = []

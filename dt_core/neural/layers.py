@@ -50,8 +50,8 @@ def complete_layers(layers: Sequence[LayerSpec], n_classes: int, loss: str | Non
     if "dense" in kinds:
         last_dense = complete[len(kinds) - 1 - kinds[::-1].index("dense")]
         binary = loss is not None and loss.casefold().startswith("binary")
-        units = last_dense.setdefault("units", 1 if binary and n_classes == 2 else n_classes)
-        if kinds[-1] == "dense" and (loss is None or "crossentropy" in loss.casefold()):
+        units = last_dense.setdefault("units", 1 if binary and n_classes == 2 else n_classes or 1)
+        if n_classes and kinds[-1] == "dense" and (loss is None or "crossentropy" in loss.casefold()):
             last_dense.setdefault("activation", "sigmoid" if units == 1 or binary else "softmax")
     return complete
 

@@ -4,7 +4,7 @@ import random
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
 
@@ -55,12 +55,19 @@ class Network(Learner):
 
     def fit(self, lesson: Lesson) -> Fitted:
         problem = (lesson.fold.layout.network_shape, lesson.n_classes)
-        model = self.build(problem, lesson.seed)
+        model, centre, spread = self.build(problem, lesson.seed), 0.0, 1.0
+        if not lesson.n_classes:
+            # New weights give outputs near 0, whatever the target's unit.
+            centre, spread = float(lesson.train.labels.mean()), float(lesson.train.labels.std()) or 1.0
+            sides = [
+                replace(side, labels=(side.labels - centre) / spread) for side in (lesson.train, lesson.validation)
+            ]
+            lesson = replace(lesson, train=sides[0], validation=sides[1])
         with self.engine(problem) as engine:
             engine.restore([variable.value for variable in model.variables])
             engine.reset_optimizer()
             history, warnings = train(engine, lesson, self.schedule)
-            return FittedNetwork(self, problem, model, engine.state(), history, warnings)
+            return FittedNetwork(self, problem, model, engine.state(), centre, spread, history, warnings)
 
     def release(self) -> None:
         self._idle = []
@@ -130,6 +137,8 @@ class FittedNetwork(Fitted):
     problem: Problem
     model: Any  # as built; the trained values are in `state`
     state: list[Any]
+    centre: float  # of the target, in regression
+    spread: float
     history: History | None = None
     warnings: tuple[str, ...] = ()
 
@@ -140,9 +149,15 @@ class FittedNetwork(Fitted):
             outputs = np.concatenate([engine.evaluate(chunk)[0] for chunk in chunks])
         if not np.isfinite(outputs).all():
             raise RunError("the network diverged: its outputs are not finite. Lower the learning rate.")
-        return self.network.objective(self.model, self.problem[1]).prediction(outputs)
+        return self.network.objective(self.model, self.problem[1]).prediction(
+            outputs.astype(float) * self.spread + self.centre
+        )
 
     def standalone(self, fold: Fold) -> Any:
         for variable, value in zip(self.model.variables, self.state, strict=True):
             variable.assign(value)
-        return self.model
+        if self.problem[1]:
+            return self.model
+        return keras.Model(
+            self.model.inputs[0], keras.layers.Rescaling(self.spread, self.centre)(self.model.outputs[0])
+        )

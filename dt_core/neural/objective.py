@@ -37,17 +37,22 @@ class Objective:
     def __init__(self, model: Any, n_classes: int, loss: Any) -> None:
         """`loss` is a name, None for cross-entropy, or what a script compiled its model with."""
         shape = tuple(model.outputs[0].shape[1:])
-        if len(model.outputs) > 1 or (shape != (n_classes,) and (shape, n_classes) != ((1,), 2)):
+        if len(model.outputs) > 1 or (shape != (n_classes or 1,) and (shape, n_classes) != ((1,), 2)):
             fix = 'Put {"layer_type": "Flatten"} before the Dense layers.' if len(shape) > 1 else ""
             raise InputError(
-                f"model: the network's output is {shape_text(shape)}, but there are {n_classes} classes. "
+                f"model: the network's output is {shape_text(shape)}, but {f'there are {n_classes} classes' if n_classes else 'one value is predicted'}. "
                 + (fix or 'End with {"layer_type": "Dense"}, and leave its "units" out.')
             )
-        self._width = shape[0]
+        self._width, self._regresses = shape[0], n_classes == 0
         self._activation = _final_activation(model)
+        loss = loss or ("mean_squared_error" if self._regresses else None)
         loss = loss or ("binary_crossentropy" if self._width == 1 else "categorical_crossentropy")
         self._function = find_loss(loss) if isinstance(loss, str) else getattr(loss, "call", loss)
         self.name: str = getattr(loss, "name", self._function.__name__)
+        if self._regresses and (self._activation != "linear" or "entropy" in self.name or "hinge" in self.name):
+            raise InputError(
+                "model: regression needs a last layer with no activation, and a loss such as mse or huber."
+            )
         if self._width == 1 and (self._activation == "softmax" or "categorical" in self.name):
             raise InputError('model: one output unit needs "sigmoid" and "binary_crossentropy"; or use 2 units.')
         self._from_logits = "crossentropy" in self.name and self._activation not in ("softmax", "sigmoid")
@@ -57,23 +62,25 @@ class Objective:
     def loss(self, labels: Any, outputs: Any, weights: Any) -> Any:
         """The mean over a batch, as `fit` takes it."""
         if self.name.startswith("sparse"):
-            targets = labels
+            targets = ops.cast(labels, "int32")
         elif self._width > 1:
-            targets = ops.one_hot(labels, self._width)
+            targets = ops.one_hot(ops.cast(labels, "int32"), self._width)
         else:
-            targets = ops.cast(labels, "float32")[:, None]
-            if self._activation != "sigmoid" and not self._from_logits:
+            targets = labels[:, None]
+            if self._activation != "sigmoid" and not (self._from_logits or self._regresses):
                 targets = 2 * targets - 1
         return ops.mean(self._function(targets, outputs, **self._options) * weights)
 
     def totals(self, labels: Any, outputs: Any, loss: Any) -> Any:
         """A batch's summed loss and its number of right answers."""
         chosen = outputs[:, 0] > self._threshold if self._width == 1 else ops.argmax(outputs, axis=1)
-        right = ops.cast(ops.cast(chosen, "int32") == labels, "float32")
+        right = ops.cast(ops.cast(chosen, "float32") == labels, "float32")
         return ops.stack([loss * ops.cast(ops.shape(labels)[0], "float32"), ops.sum(right)])
 
     def prediction(self, outputs: np.ndarray) -> Prediction:
         outputs = outputs.astype(float)
+        if self._regresses:
+            return Prediction(outputs[:, 0], outputs[:, :0])
         if self._from_logits:
             scores = softmax(outputs if self._width > 1 else two_class_scores(outputs / 2))
         elif self._activation == "sigmoid":

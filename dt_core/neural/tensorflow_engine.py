@@ -27,7 +27,7 @@ class Engine:
         self._model, self._optimizer, self._objective = model, optimizer, objective
         self._variables = [variable.value for variable in model.variables]
         self._fresh_optimizer = [variable.value.read_value() for variable in optimizer.variables]
-        data = [tf.TensorSpec(model.inputs[0].shape), tf.TensorSpec([None], tf.int32), tf.TensorSpec([None])]
+        data = [tf.TensorSpec(model.inputs[0].shape), tf.TensorSpec([None]), tf.TensorSpec([None])]
         self._step = tf.function(self._gradient_step, input_signature=data, autograph=False)
         # On a CPU, XLA speeds up recurrent layers and slows down convolutions.
         self._use_xla = not on_gpu() and _is_recurrent(model)

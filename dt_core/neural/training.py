@@ -26,7 +26,7 @@ def arrays_of(inputs: np.ndarray, examples: Examples | None = None) -> list[np.n
     """Inputs, labels and weights, as an Engine takes them."""
     labels = np.zeros(len(inputs)) if examples is None else examples.labels
     weights = np.ones(len(inputs)) if examples is None or examples.weights is None else examples.weights
-    return [inputs, labels.astype(np.int32), weights.astype(np.float32)]
+    return [inputs, labels.astype(np.float32), weights.astype(np.float32)]
 
 
 def in_chunks(engine: Any, arrays: Sequence[np.ndarray], batch_size: int) -> list[list[Any]]:
@@ -57,6 +57,7 @@ def train(engine: Any, lesson: Lesson, schedule: Schedule) -> tuple[History, tup
         if validation:
             totals = np.sum([engine.evaluate(chunk)[1] for chunk in validation], axis=0)
             values["val_loss"], values["val_accuracy"] = totals / n_validation
+        values = {name: value for name, value in values.items() if lesson.n_classes or name.endswith("loss")}
         if not np.isfinite(list(values.values())).all():
             raise RunError(
                 f"the network diverged in epoch {epoch}: its loss is not a finite number. "

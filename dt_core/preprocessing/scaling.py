@@ -20,6 +20,9 @@ class Scaling:
     offset: np.ndarray
     gain: np.ndarray
 
+    def __call__(self, values: np.ndarray, confounds: np.ndarray) -> np.ndarray:
+        return self.apply(values, np.arange(len(values)), np.result_type(values.dtype, np.float32).type)
+
     def apply(self, matrix: np.ndarray, rows: np.ndarray, dtype: type) -> np.ndarray:
         scaled: np.ndarray = np.empty((len(rows), matrix.shape[1]), dtype)
         working = np.result_type(matrix.dtype, dtype)

@@ -29,8 +29,10 @@ def provenance(plan: Plan, inputs: Sequence[Path]) -> Iterator[tuple[str, object
     for index, name in enumerate(plan.classes):
         yield f"class_{index}", name
     for loop in plan.loops:
-        yield f"loop_{loop.index}", loop.part.name
+        yield f"loop_{loop.index}", "/".join(loop.columns().values())
         yield f"loop_{loop.index}_features", loop.part.layout.n_features
+        if loop.permuter:
+            yield f"loop_{loop.index}_permutations", f"{loop.permuter.count}: {loop.permuter.description}"
     for path in inputs:
         if path.is_file():
             with path.open("rb") as file:

@@ -5,23 +5,33 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dt_core.errors import InputError
+from dt_core.execution.fitting import best_of
 from dt_core.execution.plan import Plan
-from dt_core.execution.tasks import FitRecord
+from dt_core.execution.tasks import FitRecord, NullRecord, PatternRecord
+from dt_core.job.rules import METRICS
+from dt_core.results.comparison import Outline, outline_of
+from dt_core.results.places import place_columns
 from dt_core.results.provenance import provenance
-from dt_core.results.summary import by_loop, summary_table
+from dt_core.results.summary import Score, all_scores, by_loop, group_table, null_table, summary_table
 from dt_core.stats import metrics
-
-_FIT_COLUMNS = ["loop", "iteration", "fold"]
-_HISTORY_COLUMNS = ["loss", "accuracy", "val_loss", "val_accuracy"]
+from dt_core.stats.scoring import MEAN_OF_DIRECTIONS, iteration_score
 
 
 class Result:
-    def __init__(self, plan: Plan, records: Sequence[FitRecord], inputs: Sequence[Path]) -> None:
-        self._plan, self._records, self._inputs = plan.without_data(), records, inputs
+    """`patterns` is called if that table is wanted; it may have to fit a model."""
+
+    def __init__(
+        self, plan: Plan, records: Sequence[Any], inputs: Sequence[Path], patterns: Callable[[], list[PatternRecord]]
+    ) -> None:
+        self._plan, self._inputs, self.pattern_records = plan.without_data(), inputs, patterns
+        self._fits = [record for record in records if isinstance(record, FitRecord)]
+        self._nulls = [record for record in records if isinstance(record, NullRecord)]
         self.name, self.job, self.classes = plan.name, plan.job, plan.classes
         self.files: list[Path] = []
 
@@ -30,57 +40,69 @@ class Result:
 
     @cached_property
     def warnings(self) -> list[str]:
-        counts = Counter(warning for record in self._records for warning in record.warnings)
-        return [f"In {count} of {len(self._records)} fits: {warning}" for warning, count in counts.items()]
+        true = Counter(warning for fit in self._fits for warning in fit.warnings)
+        permuted = sum((Counter(record.warnings) for record in self._nulls), Counter[str]())
+        return [
+            *(f"In {count} of {len(self._fits)} fits: {warning}" for warning, count in true.items()),
+            *(f"In {count} fits to permuted labels: {warning}" for warning, count in permuted.items()),
+        ]
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        return summary_table(self._plan, self._records)
+        return summary_table(self._scores, self.group)
+
+    @cached_property
+    def group(self) -> pd.DataFrame:
+        return group_table(self._plan, self._scores)
+
+    @cached_property
+    def null(self) -> pd.DataFrame:
+        return null_table(self._scores)
+
+    @cached_property
+    def outline(self) -> Outline:
+        return outline_of(self._plan, self._fits, self._scores)
 
     @cached_property
     def acc_summary(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            {
-                **dict(zip(_FIT_COLUMNS, self._fit_name(fit), strict=True)),
-                "held_out": fit.held_out or None,
-                "n_train": fit.n_train,
-                "n_val": fit.n_val,
-                "n_test": len(fit.rows),
-                "accuracy": float(metrics.accuracy(fit.true, fit.predicted)),
-                "balanced_accuracy": float(metrics.balanced_accuracy(fit.true, fit.predicted, len(self.classes))),
-                "loss": metrics.log_loss(fit.true, fit.scores) if fit.are_probabilities else np.nan,
-                "train_accuracy": fit.train_accuracy,
-                "val_accuracy": fit.val_accuracy,
-            }
-            for fit in self._records
-        )
+        return pd.DataFrame(self._fit_columns(fit) | self._fit_scores(fit) for fit in self._fits)
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
-        classes, tables = pd.Index(self.classes), []
-        for loop, fits in by_loop(self._plan, self._records):
-            sizes = [len(fit.rows) for fit in fits]
-            rows, scores = (np.concatenate([getattr(fit, field) for fit in fits]) for field in ("rows", "scores"))
+        tables = []
+        for loop, fits in by_loop(self._plan, self._fits):
+            fields = ("rows", "true", "predicted", "scores")
+            rows, true, predicted, scores = (np.concatenate([getattr(fit, name) for fit in fits]) for name in fields)
+            names = pd.DataFrame(map(self._fit_columns, fits))
+            table = names.loc[names.index.repeat([len(fit.rows) for fit in fits])].reset_index(drop=True)
             scored_as = np.empty(len(loop.design.labels), object)
-            for name, scored in loop.scored.items():
-                scored_as[scored] = name
-            columns = {
-                "loop": scored_as[rows],
-                "iteration": np.repeat([fit.iteration for fit in fits], sizes),
-                "fold": np.repeat([fit.fold for fit in fits], sizes),
-                "sample": loop.part.attributes.index[rows],
-                "true": classes[np.concatenate([fit.true for fit in fits])],
-                "predicted": classes[np.concatenate([fit.predicted for fit in fits])],
-            }
-            tables.append(pd.DataFrame(columns | {f"score_{name}": scores[:, c] for c, name in enumerate(classes)}))
+            for view in loop.views:
+                scored_as[view.mask] = view.name
+            if classes := loop.design.classes:
+                true, predicted = pd.Index(classes)[true], pd.Index(classes)[predicted]
+            table = table.assign(
+                loop=scored_as[rows], sample=loop.part.attributes.index[rows], true=true, predicted=predicted
+            )
+            tables.append(
+                pd.concat([table, pd.DataFrame(scores, columns=[f"score_{name}" for name in classes])], axis=1)
+            )
         return pd.concat(tables, ignore_index=True)
 
     @cached_property
     def confusion(self) -> pd.DataFrame:
         """Counts summed over iterations and folds."""
-        loops = [name for loop in self._plan.loops for name in loop.scored]
-        cells = pd.MultiIndex.from_product([loops, self.classes, self.classes], names=["loop", "true", "predicted"])
-        return self.predictions.value_counts(list(cells.names)).reindex(cells, fill_value=0).reset_index()
+        rows = []
+        for loop, fits in by_loop(self._plan, self._fits):
+            classes = loop.design.classes
+            for view in (view for view in loop.views if classes and view.direction != MEAN_OF_DIRECTIONS):
+                cells = [fold.true * len(classes) + fold.predicted for fold in view.folds([fit.tested for fit in fits])]
+                counts = np.bincount(np.concatenate(cells), minlength=len(classes) ** 2).reshape(len(classes), -1)
+                rows += [
+                    loop.columns(view.name, view.direction)
+                    | {"true": classes[true], "predicted": classes[said], "count": n}
+                    for (true, said), n in np.ndenumerate(counts)
+                ]
+        return pd.DataFrame(rows)
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -88,51 +110,87 @@ class Result:
 
     @cached_property
     def labels(self) -> pd.DataFrame:
-        return self._class_rows(lambda fit: fit.true == np.arange(len(self.classes))[:, None])
+        return self._class_rows(lambda fit: fit.true == np.arange(fit.scores.shape[1])[:, None])
 
     @cached_property
     def history(self) -> pd.DataFrame:
+        names = ["loss", "accuracy", "val_loss", "val_accuracy"] if self.classes else ["loss", "val_loss"]
         rows = [
-            (
-                *self._fit_name(fit),
-                epoch,
-                *(fit.history[n][epoch] if n in fit.history else np.nan for n in _HISTORY_COLUMNS),
-            )
-            for fit in self._records
-            for epoch in range(len(fit.history.get("loss", ())))
+            self._fit_columns(fit) | {"epoch": epoch} | dict(zip(fit.history, values, strict=True))
+            for fit in self._fits
+            for epoch, values in enumerate(zip(*fit.history.values(), strict=True))
         ]
-        return pd.DataFrame(rows, columns=[*_FIT_COLUMNS, "epoch", *_HISTORY_COLUMNS])
+        return pd.DataFrame(rows, columns=[*self._fit_columns(self._fits[0]), "epoch", *names])
+
+    @cached_property
+    def tuning(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            self._fit_columns(fit) | recipe.choice | {"inner_score": score, "chosen": int(number == best)}
+            for fit in self._fits
+            for best in [best_of(self._plan, fit.inner_scores)]
+            for number, (recipe, score) in enumerate(zip(self._plan.recipes, fit.inner_scores or [np.nan], strict=True))
+        )
+
+    @cached_property
+    def patterns(self) -> pd.DataFrame:
+        if not self._plan.has_patterns:
+            raise InputError("only linear models have patterns.")
+        tables = []
+        for loop, (record,) in by_loop(self._plan, self.pattern_records()):
+            names = [f"pattern_{name}" for name in loop.design.classes] or ["pattern"]
+            values = dict(zip(names, record.patterns.astype(np.float32).T, strict=True))
+            tables.append(pd.DataFrame(loop.columns() | place_columns(loop.part.layout) | values))
+        return pd.concat(tables, ignore_index=True)
 
     @cached_property
     def timestamps(self) -> pd.DataFrame:
-        rows = [
-            (
-                *self._fit_name(fit),
-                datetime.fromtimestamp(fit.started, UTC).isoformat(timespec="milliseconds"),
-                round(fit.seconds, 4),
-            )
-            for fit in self._records
-        ]
-        return pd.DataFrame(rows, columns=[*_FIT_COLUMNS, "started", "seconds"])
+        return pd.DataFrame(
+            self._fit_columns(fit)
+            | {
+                "started": datetime.fromtimestamp(fit.started, UTC).isoformat(timespec="milliseconds"),
+                "seconds": round(fit.seconds, 4),
+            }
+            for fit in self._fits
+        )
 
     @cached_property
     def metadata(self) -> pd.DataFrame:
         entries = [*provenance(self._plan, self._inputs), *(("warning", warning) for warning in self.warnings)]
         return pd.DataFrame([(key, str(value)) for key, value in entries], columns=["key", "value"])
 
-    def _fit_name(self, fit: FitRecord) -> tuple[str, int, int]:
-        return self._plan.loops[fit.loop].part.name, fit.iteration, fit.fold
+    @cached_property
+    def _scores(self) -> list[Score]:
+        return all_scores(self._plan, self._fits, self._nulls)
+
+    def _fit_columns(self, fit: FitRecord) -> dict[str, Any]:
+        return self._plan.loops[fit.loop].columns(direction=fit.direction) | {
+            "iteration": fit.iteration,
+            "fold": fit.fold,
+        }
+
+    def _fit_scores(self, fit: FitRecord) -> dict[str, Any]:
+        names = ("accuracy", "balanced_accuracy") if self.classes else METRICS["regress_over"]
+        row: dict[str, Any] = {
+            "held_out": fit.held_out or None,
+            "n_train": fit.n_train,
+            "n_val": fit.n_val,
+            "n_test": len(fit.rows),
+        }
+        row |= {name: float(iteration_score(name, [fit.tested])) for name in names}
+        if self.classes:
+            row["loss"] = metrics.log_loss(fit.true, fit.scores) if fit.are_probabilities else np.nan
+        return row | {f"train_{names[0]}": fit.train_score, f"val_{names[0]}": fit.val_score}
 
     def _class_rows(self, values_of: Callable[[FitRecord], np.ndarray]) -> pd.DataFrame:
         """DeLINEATE's layout: a row per class per fit, test samples across."""
-        n_fits, n_classes = len(self._records), len(self.classes)
-        values = np.full((n_fits, n_classes, max(len(fit.rows) for fit in self._records)), np.nan)
-        for block, fit in zip(values, self._records, strict=True):
+        names = [
+            (number, fit.loop, self.classes.index(name))
+            for number, fit in enumerate(self._fits)
+            for name in self._plan.loops[fit.loop].design.classes
+        ]
+        values = np.full((len(names), max(len(fit.rows) for fit in self._fits)), np.nan)
+        blocks = np.split(values, np.cumsum([fit.scores.shape[1] for fit in self._fits])[:-1])
+        for block, fit in zip(blocks, self._fits, strict=True):
             block[:, : len(fit.rows)] = values_of(fit)
-        names = {
-            "fit": np.repeat(np.arange(n_fits), n_classes),
-            "loop": np.repeat([fit.loop for fit in self._records], n_classes),
-            "class": np.tile(np.arange(n_classes), n_fits),
-        }
-        across = pd.DataFrame(values.reshape(n_fits * n_classes, -1)).add_prefix("test_")
-        return pd.concat([pd.DataFrame(names), across], axis=1)
+        across = pd.DataFrame(values).add_prefix("test_")
+        return pd.concat([pd.DataFrame(names, columns=["fit", "loop", "class"]), across], axis=1)

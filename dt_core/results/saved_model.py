@@ -1,4 +1,4 @@
-"""A trained model with its scaling and class names, in one file that holds no pickle.
+"""A trained model with its scaling, steps and class names, in one file that holds no pickle.
 
 The file is an ordinary .keras or .skops archive with two more members: delineate.json and delineate.npz.
 """
@@ -6,19 +6,19 @@ The file is an ordinary .keras or .skops archive with two more members: delineat
 import io
 import json
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dt_core.data.dataset import Axes
+from dt_core.data.dataset import Axes, attribute_table
 from dt_core.data.parts import Layout
 from dt_core.errors import InputError, listing, located, shape_text
 from dt_core.files import whole_file
 from dt_core.learner import Prediction
 from dt_core.linear.rules import LinearRule
-from dt_core.preprocessing.scaling import Scaling
+from dt_core.preprocessing.transforms import TRANSFORMS, Levels, Transform, apply_all, confound_matrix
 
 FORMAT_VERSION = 1
 
@@ -28,25 +28,28 @@ class SavedModel:
     model: Any  # a LinearRule, a scikit-learn estimator or a Keras model
     classes: tuple[Any, ...]
     layout: Layout
-    scaling: Scaling
+    transforms: list[Transform]  # scaling and the other steps, in order
+    confound_levels: Levels
     job: dict[str, Any]
 
-    def predict(self, samples: Any) -> np.ndarray:
-        """The class of each sample. Samples are unscaled, and shaped as in training."""
-        return np.array(self.classes)[self._apply(samples).labels]
+    def predict(self, samples: Any, attributes: Any = None) -> np.ndarray:
+        """Each sample's class or value. Samples are unscaled and shaped as in training; `attributes` has any confounds."""
+        predicted = self._apply(samples, attributes).labels
+        return np.array(self.classes)[predicted] if self.classes else predicted
 
-    def scores(self, samples: Any) -> np.ndarray:
+    def scores(self, samples: Any, attributes: Any = None) -> np.ndarray:
         """Samples × classes, as in the predictions table."""
-        return self._apply(samples).scores
+        return self._apply(samples, attributes).scores
 
-    def _apply(self, samples: Any) -> Prediction:
-        samples = np.asarray(samples)
+    def _apply(self, samples: Any, attributes: Any) -> Prediction:
+        samples = np.asarray(samples, float)
         if samples.shape[1:] != self.layout.shape:
             raise InputError(
                 f"the model takes samples × {shape_text(self.layout.shape)}, but got {shape_text(samples.shape)}."
             )
-        matrix = self.layout.columns(samples.reshape(len(samples), -1))
-        matrix = self.scaling.apply(matrix, np.arange(len(matrix)), np.float64)
+        with located("the model removes confounds, and needs them in `attributes`"):
+            confounds = confound_matrix(attribute_table(attributes, samples.shape), self.confound_levels)
+        matrix = apply_all(self.transforms, self.layout.columns(samples.reshape(len(samples), -1)), confounds)
         if not np.isfinite(matrix).all():
             raise InputError("the samples have NaN or infinite values in features that the model uses.")
         if isinstance(self.model, LinearRule):
@@ -55,7 +58,8 @@ class SavedModel:
             from dt_core.neural.objective import Objective
 
             objective = Objective(self.model, len(self.classes), self.job["model"]["compile_options"].get("loss"))
-            return objective.prediction(self.model.predict(self.layout.for_network(matrix), verbose=0))
+            inputs = matrix if len(self.model.input_shape) == 2 else self.layout.for_network(matrix)
+            return objective.prediction(self.model.predict(inputs, verbose=0))
         from dt_core.linear.general import FittedEstimator
 
         return FittedEstimator(self.model).apply(matrix)
@@ -67,11 +71,14 @@ class SavedModel:
             "sample_shape": self.layout.shape,
             "axes": self.layout.axes.names,
             "features": self.layout.axes.features,
+            "transforms": [type(transform).__name__ for transform in self.transforms],
+            "confounds": self.confound_levels,
             "job": self.job,
         }
         arrays = io.BytesIO()
         kept: dict[str, Any] = {} if self.layout.kept is None else {"kept": self.layout.kept}
-        np.savez(arrays, offset=self.scaling.offset, gain=self.scaling.gain, **kept)
+        fitted = {f"{n}.{key}": value for n, step in enumerate(self.transforms) for key, value in vars(step).items()}
+        np.savez(arrays, **fitted, **kept)
         with whole_file(path) as partial:
             if path.suffix == ".keras":
                 self.model.save(partial)
@@ -103,7 +110,11 @@ def load_saved_model(path: Path) -> SavedModel:
             _load_network(path) if description["job"]["model"]["backend"] == "keras" else _load_classic(path),
             tuple(description["classes"]),
             Layout(tuple(description["sample_shape"]), arrays.get("kept"), Axes(names=names, features=features)),
-            Scaling(arrays["offset"], arrays["gain"]),
+            [
+                TRANSFORMS[kind](*(arrays[f"{number}.{field.name}"] for field in fields(TRANSFORMS[kind])))
+                for number, kind in enumerate(description["transforms"])
+            ],
+            description["confounds"],
             description["job"],
         )
 

@@ -18,8 +18,9 @@ def summarize(paths: Iterable[Path]) -> pd.DataFrame:
         (name if names.count(name) == 1 else str(file.parent / name), *_spread(file))
         for name, file in zip(names, files, strict=True)
     ]
-    table = pd.DataFrame(rows, columns=["result", "iterations", "accuracy", "sd", "se"])
-    return table.sort_values("accuracy", ascending=False, kind="stable", ignore_index=True)
+    table = pd.DataFrame(rows, columns=["result", "metric", "iterations", "mean", "sd", "se"])
+    best_first = table.assign(cost=table["mean"].where(table["metric"] == "mae", -table["mean"]))
+    return best_first.sort_values(["metric", "cost"], kind="stable", ignore_index=True).drop(columns="cost")
 
 
 def _accuracy_files(path: Path) -> list[Path]:
@@ -29,13 +30,16 @@ def _accuracy_files(path: Path) -> list[Path]:
     return files
 
 
-def _spread(file: Path) -> tuple[int, float, float, float]:
+def _spread(file: Path) -> tuple[str, int, float, float, float]:
     """Folds are pooled and loop values averaged, as in the summary."""
     try:
         fits = read_tsv(file).fillna({"loop": "NA"})
-        fits["right"] = fits["accuracy"] * fits["n_test"]
-        pooled = fits.groupby(["iteration", "loop"])[["right", "n_test"]].sum()
+        metric = "mae" if "mae" in fits else "accuracy"  # both can be pooled from the folds' values
+        fits["right"] = fits[metric] * fits["n_test"]
+        pooled = fits.groupby(["iteration", *fits.columns.intersection(["loop", "contrast", "direction"])])[
+            ["right", "n_test"]
+        ].sum()
         values = (pooled["right"] / pooled["n_test"]).groupby("iteration").mean()
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{file}: this is not an accuracy file. Give a *{_SUFFIX} file, or its folder.") from error
-    return len(values), values.mean(), values.std(), values.sem()
+    return metric, len(values), values.mean(), values.std(), values.sem()

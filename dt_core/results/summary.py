@@ -1,51 +1,127 @@
-"""The summary table: a value per loop value and metric, and their means."""
+"""The tables of scores and their tests: summary, null and group."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from dt_core.execution.plan import Loop, Plan
-from dt_core.execution.tasks import FitRecord
+from dt_core.execution.tasks import FitRecord, NullRecord, PatternRecord
+from dt_core.names import grouping_names
+from dt_core.seeds import generator
+from dt_core.stats import inference
 from dt_core.stats.metrics import mean_where_defined
-from dt_core.stats.scoring import METRICS, Tested, chance_level, iteration_score
+from dt_core.stats.scoring import MEAN_OF_DIRECTIONS, View, chance_level, goodness, view_scores
 
-GROUP = "group"
+Record = TypeVar("Record", FitRecord, NullRecord, PatternRecord)
+_GROUP_COLUMNS = ["t", "df", "p_t", "p_sign_flip", "ci_low", "ci_high", "p_minimum", "prevalence"]
 
 
-def by_loop(plan: Plan, records: Sequence[FitRecord]) -> Iterator[tuple[Loop, list[FitRecord]]]:
+@dataclass(frozen=True, eq=False)
+class Score:
+    loop: Loop
+    view: View
+    metric: str
+    value: float
+    chance: float
+    n: int
+    null: np.ndarray
+
+    @property
+    def columns(self) -> dict[str, str]:
+        return self.loop.columns(self.view.name, self.view.direction) | {"metric": self.metric}
+
+
+def by_loop(plan: Plan, records: Sequence[Record]) -> Iterator[tuple[Loop, list[Record]]]:
     gathered = defaultdict(list)
     for record in records:
         gathered[record.loop].append(record)
     return ((loop, gathered[loop.index]) for loop in plan.loops)
 
 
-def summary_table(plan: Plan, records: Sequence[FitRecord]) -> pd.DataFrame:
-    metrics = sorted(METRICS, key=lambda metric: metric != plan.settings["metric"])
-    rows: list[tuple[object, ...]] = []
-    across = defaultdict(list)
-    for loop, fits in by_loop(plan, records):
-        for name, scored in loop.scored.items():
-            iterations = defaultdict(list)
-            for fit in fits:
-                iterations[fit.iteration].append(Tested(fit.true, fit.predicted, fit.scores).only(scored[fit.rows]))
-            true = np.concatenate([fold.true for folds in iterations.values() for fold in folds])
-            n_tested = scored[np.unique(np.concatenate([fit.rows for fit in fits]))].sum()
-            for metric in metrics:
-                value = mean_where_defined(np.array([iteration_score(metric, folds) for folds in iterations.values()]))
-                chance = chance_level(metric, true, len(plan.classes))
-                rows.append((name, metric, float(value), chance, np.nan, n_tested))
-                across[_group_name(plan, loop, name), metric].append((value, chance))
-    for (name, metric), scores in across.items():
-        if len(scores) > 1:
-            values = np.array(scores)
-            defined = values[~np.isnan(values[:, 0])]
-            rows.append((name, metric, *mean_where_defined(defined), np.nan, len(defined)))
-    return pd.DataFrame(rows, columns=["loop", "metric", "value", "chance", "p", "n"])
+def all_scores(plan: Plan, fits: Sequence[FitRecord], nulls: Sequence[NullRecord]) -> list[Score]:
+    scores: list[Score] = []
+    for (loop, own_fits), (_, own_nulls) in zip(by_loop(plan, fits), by_loop(plan, nulls), strict=True):
+        iterations = defaultdict(list)
+        for fit in own_fits:
+            iterations[fit.iteration].append(fit.tested)
+        values = mean_where_defined(np.array([view_scores(loop.views, plan.metrics, it) for it in iterations.values()]))
+        null = np.concatenate([np.empty((*values.shape, 0)), *(record.scores for record in own_nulls)], axis=-1)
+        for place, view in enumerate(loop.views):
+            folds = view.folds([fit.tested for fit in own_fits])
+            true, rows = (np.concatenate([getattr(fold, name) for fold in folds]) for name in ("true", "rows"))
+            for number, metric in enumerate(plan.metrics):
+                chance = chance_level(metric, true, len(loop.design.classes))
+                if view.direction == MEAN_OF_DIRECTIONS:
+                    chance = (scores[-len(plan.metrics)].chance + scores[-2 * len(plan.metrics)].chance) / 2
+                value = float(values[place, number])
+                scores.append(Score(loop, view, metric, value, chance, len(np.unique(rows)), null[place, number]))
+    return scores
 
 
-def _group_name(plan: Plan, loop: Loop, scored_name: str) -> str:
-    """With both loop_over and score_by, `3/easy` belongs to `group/easy`."""
-    both = "loop_over" in plan.settings and "score_by" in plan.settings
-    return GROUP + scored_name.removeprefix(loop.part.name) if both else GROUP
+def summary_table(scores: Sequence[Score], group: pd.DataFrame) -> pd.DataFrame:
+    table = pd.DataFrame(
+        score.columns
+        | {
+            "value": score.value,
+            "chance": score.chance,
+            "p": inference.permutation_p(
+                float(goodness(score.metric, np.array(score.value))), goodness(score.metric, score.null)
+            ),
+            "n": score.n,
+        }
+        for score in scores
+    )
+    if group.empty:
+        return table
+    return pd.concat([table, group.rename(columns={"p_sign_flip": "p"})[table.columns]], ignore_index=True)
+
+
+def null_table(scores: Sequence[Score]) -> pd.DataFrame:
+    tables = [pd.DataFrame(s.columns | {"permutation": np.arange(len(s.null)), "value": s.null}) for s in scores]
+    return pd.concat(tables, ignore_index=True)
+
+
+def across_loops(scores: Sequence[Score]) -> dict[tuple[tuple[str, str], ...], list[Score]]:
+    """Scores that differ only in their loop value, under the columns that they share."""
+    gathered = defaultdict(list)
+    for score in scores:
+        gathered[tuple((score.columns | {"loop": score.view.group}).items())].append(score)
+    return gathered
+
+
+def has_independent_loops(plan: Plan) -> bool:
+    """Scores of held-out runs come from nearly the same model, and must not be tested like subjects."""
+    return "loop_over" in plan.settings or not grouping_names([plan.settings.get("score_by", "")], "run|block|chunk")
+
+
+def group_table(plan: Plan, scores: Sequence[Score]) -> pd.DataFrame:
+    rows = []
+    for columns, members in across_loops(scores).items():
+        if len(members) > 1:
+            defined = [score for score in members if not np.isnan(score.value)]
+            value, chance = mean_where_defined(np.array([(s.value, s.chance) for s in defined]).reshape(-1, 2))
+            tests = (
+                _group_tests(defined, plan.settings["seed"]) if len(defined) > 1 and has_independent_loops(plan) else {}
+            )
+            rows.append({**dict(columns), "value": value, "chance": chance, "n": len(defined), **tests})
+    return pd.DataFrame(rows, columns=[*scores[0].columns, "value", "chance", "n", *_GROUP_COLUMNS])
+
+
+def _group_tests(scores: list[Score], seed: int) -> dict[str, Any]:
+    metric, values = scores[0].metric, np.array([score.value for score in scores])
+    gains = goodness(metric, values - np.array([score.chance for score in scores]))
+    t_test = inference.t_test(gains)
+    p_minimum = inference.minimum_statistic_p(
+        goodness(metric, values), [goodness(metric, score.null) for score in scores]
+    )
+    tests = (
+        *(t_test.t, t_test.df, t_test.p),
+        inference.sign_flip_p(gains, generator(seed, "sign flips")),
+        *inference.bootstrap_interval(values, generator(seed, "bootstrap")),
+        *(p_minimum, inference.prevalence_bound(p_minimum, len(scores))),
+    )
+    return dict(zip(_GROUP_COLUMNS, tests, strict=True))

@@ -1,5 +1,6 @@
 """Result tables as text that opens safely in a spreadsheet."""
 
+import io
 import re
 from pathlib import Path
 
@@ -16,13 +17,23 @@ def as_text(value: object) -> object:
 
 
 def write_tsv(path: Path, table: pd.DataFrame, missing: str = "NA") -> None:
+    with whole_file(path) as partial:
+        _write(partial, table, missing)
+
+
+def tsv_bytes(table: pd.DataFrame) -> bytes:
+    buffer = io.BytesIO()
+    _write(buffer, table, "NA")
+    return buffer.getvalue()
+
+
+def _write(target: Path | io.BytesIO, table: pd.DataFrame, missing: str) -> None:
     safe = table.rename(columns=as_text)
     for name in safe.select_dtypes(exclude=["number", "bool"]):
-        risky = {value: as_text(value) for value in safe[name].dropna().unique() if as_text(value) is not value}
-        if risky:
-            safe[name] = safe[name].replace(risky)
-    with whole_file(path) as partial:
-        safe.to_csv(partial, sep="\t", index=False, na_rep=missing, lineterminator="\n", encoding="utf-8")
+        texts = safe[name].dropna().astype(str).unique()
+        if any(as_text(text) != text for text in texts):
+            safe[name] = safe[name].map(as_text)
+    safe.to_csv(target, sep="\t", index=False, na_rep=missing, lineterminator="\n", encoding="utf-8")
 
 
 def read_tsv(path: Path) -> pd.DataFrame:

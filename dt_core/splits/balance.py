@@ -2,19 +2,23 @@
 
 import numpy as np
 
-from dt_core.splits.schemes import draw_from_strata
 
+def balancing_weights(labels: np.ndarray, method: str, rng: np.random.Generator) -> np.ndarray | None:
+    """A weight per sample, for one label set or for many along a first axis. None stands for all ones.
 
-def undersampled(rows: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """As many of `rows` from each class as the smallest has. `labels` is per row."""
-    counts = np.bincount(labels)
-    return rows[draw_from_strata(labels, np.full(len(counts), counts[counts > 0].min()), rng)]
-
-
-def class_weights(labels: np.ndarray) -> np.ndarray | None:
-    """A weight per sample, with mean 1 and the same total in each class; None if classes are equal."""
-    counts = np.bincount(labels)
-    present = counts[counts > 0]
-    if not len(present) or present.min() == present.max():
+    `weights` gives each class the same total, with mean 1. `undersample` gives 1 to as many samples of each
+    class as the smallest has, and 0 to the rest.
+    """
+    if method == "none" or not labels.size:
         return None
-    return len(labels) / (len(present) * counts[labels])
+    members = labels[..., None] == np.flatnonzero(np.bincount(labels.ravel()))
+    counts = members.sum(axis=-2, keepdims=True)
+    if counts.min() == counts.max():
+        return None
+    if method == "weights":
+        return labels.shape[-1] / (members.shape[-1] * (members * counts).sum(axis=-1))
+    order = rng.permutation(labels.shape[-1])
+    shuffled = members[..., order, :]
+    weights = np.empty(labels.shape)
+    weights[..., order] = (shuffled & (shuffled.cumsum(axis=-2) <= counts.min(axis=-1, keepdims=True))).any(axis=-1)
+    return weights

@@ -18,11 +18,17 @@ MAX_CLASSES = 5000
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    labels: np.ndarray  # per sample, an index into `classes`
+    labels: np.ndarray  # per sample, an index into `classes`; in regression, which has none, its value
     classes: tuple[Any, ...]
     groups: np.ndarray | None = None  # per sample, an index into `group_names`
     group_names: tuple[str, ...] = ()
     grouped_by: str = ""
+    directions: tuple[tuple[np.ndarray, np.ndarray], ...] = ()  # masks of what to train and test on, if fixed
+
+    @property
+    def codes(self) -> np.ndarray:
+        """What splits are drawn by: the classes, or one for all in regression."""
+        return self.labels if self.classes else np.zeros(len(self.labels), np.intp)
 
 
 def codes_of(values: pd.Series, distinct: Sequence[Any]) -> np.ndarray:
@@ -38,7 +44,8 @@ def find_classes(values: pd.Series) -> tuple[Any, ...]:
         )
     if len(classes) > min(MAX_CLASSES, max(2, len(values) / 2)):
         raise InputError(
-            f'"{values.name}" has {len(classes)} different values in {len(values)} samples, too many to be classes.'
+            f'"{values.name}" has {len(classes)} different values in {len(values)} samples, too many to be classes. '
+            'For a continuous target, use "regress_over".'
         )
     spellings = Counter(name.casefold() for name in classes if isinstance(name, str) and len(name) > 1)
     if alike := [name for name in classes if spellings[str(name).casefold()] > 1]:
@@ -49,8 +56,17 @@ def find_classes(values: pd.Series) -> tuple[Any, ...]:
     return tuple(classes)
 
 
+def require_continuous(values: pd.Series) -> None:
+    if not pd.api.types.is_numeric_dtype(values) or not np.isfinite(values).all() or values.nunique() < 2:
+        raise InputError(
+            f'"{values.name}" must be finite numbers that vary, but holds {listing(ordered_values(values), 5)}. '
+            'For classes, use "classify_over".'
+        )
+
+
 def make_design(attributes: pd.DataFrame, target: str, classes: tuple[Any, ...], group_by: list[str]) -> Design:
-    labels = codes_of(complete_column(attributes, target), classes)
+    values = complete_column(attributes, target)
+    labels = codes_of(values, classes) if classes else values.to_numpy(float)
     if not group_by:
         return Design(labels, classes)
     columns = [complete_column(attributes, name) for name in group_by]

@@ -2,22 +2,26 @@
 
 import numpy as np
 
-from dt_core.errors import InputError, listing
+from dt_core.errors import InputError, counted, listing
 from dt_core.splits.design import Design
 from dt_core.splits.schemes import Scheme, Split
 
 
 def check_design(scheme: Scheme, design: Design) -> None:
-    counts = np.bincount(design.labels, minlength=len(design.classes))
-    smallest = design.classes[counts.argmin()]
+    counts = np.bincount(design.codes, minlength=max(1, len(design.classes)))
+    smallest = f'class "{design.classes[counts.argmin()]}"' if design.classes else "the data"
     if counts.min() == 0:
-        raise InputError(f'there are no samples of class "{smallest}". Leave this part out with "select".')
-    if design.groups is not None:
+        raise InputError(f'there are no samples of {smallest}. Leave this part out with "select".')
+    for direction in design.directions:
+        for mask, verb in zip(direction, ("train", "test"), strict=True):
+            if not mask.any():
+                raise InputError(f'there are no samples to {verb} on. Leave this part out with "select".')
+    if design.groups is not None and scheme.kind != "fixed":
         _check_groups(scheme, design, design.groups)
-    elif counts.min() < max(2, scheme.folds):
+    elif not design.directions and counts.min() < max(2, scheme.folds):
         need = f"{scheme.folds} folds" if scheme.folds else "both training and testing"
         raise InputError(
-            f'class "{smallest}" has {counts.min()} samples, too few for {need}. '
+            f"{smallest} has {counted(counts.min(), 'sample')}, too few for {need}. "
             f'{"Use fewer folds, or leave" if scheme.folds > 2 else "Leave"} it out with "select".'
         )
 
@@ -43,11 +47,22 @@ def _check_groups(scheme: Scheme, design: Design, groups: np.ndarray) -> None:
             )
 
 
-def check_split(split: Split, design: Design) -> None:
-    counts = np.bincount(design.labels[split.train], minlength=len(design.classes))
-    if missing := [f'"{name}"' for name, count in zip(design.classes, counts, strict=True) if not count]:
-        when = f" when {design.grouped_by} {split.held_out} is held out" if split.held_out else ""
+def check_split(split: Split, design: Design, pseudo_size: int, cells: np.ndarray) -> None:
+    """With pseudo-trials, only samples that fill one count."""
+
+    def whole_trials(rows: np.ndarray) -> np.ndarray:
+        width = max(1, len(design.classes))
+        counts = np.bincount(cells[rows] * width + design.codes[rows], minlength=(cells.max() + 1) * width)
+        return (counts.reshape(-1, width) // pseudo_size).sum(axis=0)
+
+    when = f" when {design.grouped_by} {split.held_out} is held out" if split.held_out else ""
+    unit = f"pseudo-trial of {pseudo_size}" if pseudo_size > 1 else "sample"
+    counts = whole_trials(split.train)
+    if not counts.all():
+        missing = [f'"{name}"' for name, count in zip(design.classes, counts, strict=False) if not count]
         raise InputError(
-            f"no sample of class {listing(missing)} is left to train on{when}. Hold out less, "
-            'or leave the class out with "select".'
+            f"no {unit}{f' of class {listing(missing)}' if missing else ''} is left to train on{when}. "
+            'Hold out less, or leave the class out with "select".'
         )
+    if pseudo_size > 1 and not whole_trials(split.test).any():
+        raise InputError(f"no {unit} is left to test on{when}. Use a smaller size or fewer folds.")

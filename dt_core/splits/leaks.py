@@ -3,24 +3,33 @@
 import numpy as np
 import pandas as pd
 
-from dt_core.data.dataset import column, complete_column
+from dt_core.data.dataset import column
 from dt_core.data.parts import Part, feature_name
 from dt_core.errors import InputError, listing, located
+from dt_core.job.rules import target_kind, target_of
 from dt_core.job.schema import Settings
+from dt_core.names import grouping_names
 from dt_core.splits.design import Design, dependent_groupings
+from dt_core.stats.metrics import pearson_r
 
 _MOST_COLUMNS_EXAMINED = 256
 
 
 def check_samples(part: Part, settings: Settings) -> None:
     """The checks that need the samples themselves."""
-    target = settings["classify_over"]
-    with located("analysis.classify_over"):
-        labels = pd.factorize(complete_column(part.attributes, target))[0]
-    if 0 < labels.max() < len(labels) / 2 and (place := _copy_of_target(part.matrix(), labels)) is not None:
+    target = target_of(settings)
+    with located(f"analysis.{target_kind(settings)}"):
+        values = column(part.attributes, target)
+    if "classify_over" in settings:
+        labels = pd.factorize(values, use_na_sentinel=False)[0]
+        place = _copy_of_classes(part.matrix(), labels) if 0 < labels.max() < len(labels) / 2 else None
+    else:
+        labels = np.zeros(len(values), np.intp)
+        place = _copy_of_values(part.matrix(), values.to_numpy(float)) if values.dtype.kind in "iuf" else None
+    if place is not None:
         raise InputError(
-            f'{feature_name(part.layout, place)} is "{target}" itself, or a recoding of it: it has one value per '
-            'class. Remove it from the features (for a table, list it in "attributes").'
+            f'{feature_name(part.layout, place)} is "{target}" itself, or a recoding of it. '
+            'Remove it from the features (for a table, list it in "attributes").'
         )
     if settings.get("group_by", "") is None:
         for name in dependent_groupings(part.attributes, target):
@@ -30,15 +39,23 @@ def check_samples(part: Part, settings: Settings) -> None:
 
 
 def check_independence(part: Part, design: Design, settings: Settings) -> None:
-    target = column(part.attributes, settings["classify_over"]).name
+    target = column(part.attributes, target_of(settings)).name
     groupings = dependent_groupings(part.attributes, str(target))
-    if groupings and "group_by" not in settings:
+    if groupings and design.groups is None and "group_by" not in settings:
         raise InputError(
-            f"is needed, because the data has {listing(groupings)}. Samples of one {groupings[0]} are alike, so "
+            f"is needed, because the data has {listing(groupings)}. Samples recorded together are alike, so "
             f'splitting them at random inflates the score. Add "group_by": "{groupings[0]}", or '
             '"group_by": null if the samples are independent.'
         )
     groups = np.arange(len(design.labels)) if design.groups is None else design.groups
+    for name in grouping_names(groupings, "subject") if design.groups is not None else ():
+        by_subject = pd.DataFrame({"label": design.labels, "group": groups}).groupby(part.attributes[name].to_numpy())
+        most = by_subject.nunique().max()
+        if most["label"] == 1 and most["group"] > 1:
+            raise InputError(
+                f'would divide a {name}, but each {name} has one value of "{target}", so recognising the {name} would '
+                f'give the answer. Use "group_by": "{name}".'
+            )
     for scope in part.centred_within:
         names = [name for name in scope if name in part.attributes and part.attributes[name].nunique() > 1]
         if target in names:
@@ -52,6 +69,14 @@ def check_independence(part: Part, design: Design, settings: Settings) -> None:
             raise _centring_error(names)
 
 
+def separating_grouping(attributes: pd.DataFrame, target: str, train: np.ndarray, test: np.ndarray) -> list[str]:
+    """Cross-decoding needs no `group_by` if its two sides already come from different runs or subjects."""
+    for name in dependent_groupings(attributes, target):
+        if not attributes[name][train].isin(attributes[name][test]).any():
+            return [name]
+    return []
+
+
 def _centring_error(names: list[str]) -> InputError:
     return InputError(
         f"would divide a {names[0]}, but the data was centred within each {names[0]}. That ties its samples together, "
@@ -59,7 +84,17 @@ def _centring_error(names: list[str]) -> InputError:
     )
 
 
-def _copy_of_target(matrix: np.ndarray, labels: np.ndarray) -> int | None:
+def _copy_of_values(matrix: np.ndarray, target: np.ndarray) -> int | None:
+    """A column that is the target in some unit."""
+    rows = np.flatnonzero(np.isfinite(target))
+    rows = rows[:: max(1, len(rows) // 64)]
+    if len(rows) < 8 or not np.ptp(target[rows]):
+        return None
+    fit = np.abs(pearson_r(target[rows], matrix[rows].T.astype(float)))
+    return int(np.nanargmax(fit)) if (fit > 1 - 1e-9).any() else None
+
+
+def _copy_of_classes(matrix: np.ndarray, labels: np.ndarray) -> int | None:
     """A column with one value per class and another for each class: the labels, perhaps recoded."""
     _, first_rows = np.unique(labels, return_index=True)
     codes = matrix[first_rows]

@@ -24,6 +24,26 @@ def auc(true: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return ratio(wins, n_members * (true.shape[-1] - n_members)).mean(axis=-1)
 
 
+def r2(true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    total = (_centred(true) ** 2).sum(axis=-1)
+    return 1 - ratio(((true - predicted) ** 2).sum(axis=-1), np.where(total > 0, total, np.nan))
+
+
+def mae(true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    return ratio(np.abs(true - predicted).sum(axis=-1), true.shape[-1])
+
+
+def pearson_r(true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    true, predicted = _centred(true), _centred(predicted)
+    return ratio(np.vecdot(true, predicted), np.sqrt(np.vecdot(true, true) * np.vecdot(predicted, predicted)))
+
+
+def _centred(values: np.ndarray) -> np.ndarray:
+    """Exactly zero where nothing varies."""
+    values = values - values[..., :1]
+    return values - ratio(values.sum(axis=-1, keepdims=True), values.shape[-1])
+
+
 def log_loss(true: np.ndarray, probabilities: np.ndarray) -> float:
     chosen = probabilities[np.arange(len(true)), true]
     return float(-np.log(np.maximum(chosen, np.finfo(float).eps)).mean())

@@ -1,40 +1,84 @@
 """From the folds of an iteration to one value per metric."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dt_core.stats import metrics
 
-METRICS = ("balanced_accuracy", "accuracy", "auc")
+MEAN_OF_DIRECTIONS = "mean"
+_AVERAGED_OVER_FOLDS = ("auc", "pearson_r")  # different fits' scores share no scale or offset
 
 
 @dataclass(frozen=True, eq=False)
 class Tested:
     """One fold's test samples, optionally under several label sets (a leading axis)."""
 
+    rows: np.ndarray
     true: np.ndarray
     predicted: np.ndarray
-    scores: np.ndarray
+    scores: np.ndarray  # a last axis of classes, which is empty in regression
+    direction: str = ""
 
-    def only(self, keep: np.ndarray) -> "Tested":
-        return Tested(self.true[..., keep], self.predicted[..., keep], self.scores[..., keep, :])
+    def only(self, mask: np.ndarray) -> "Tested":
+        keep = mask[self.rows]
+        if keep.all():
+            return self
+        true, predicted, scores = self.true[..., keep], self.predicted[..., keep], self.scores[..., keep, :]
+        return replace(self, rows=self.rows[keep], true=true, predicted=predicted, scores=scores)
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """Predictions that are scored together: a row of the summary for each metric."""
+
+    name: str
+    group: str  # the name of the rows that sum up it and its like
+    mask: np.ndarray  # over the loop value's samples
+    direction: str = ""  # a mean of directions comes right after its two
+
+    def folds(self, tested: Sequence[Tested]) -> list[Tested]:
+        return [fold.only(self.mask) for fold in tested if self.direction in (fold.direction, MEAN_OF_DIRECTIONS)]
+
+
+def view_scores(views: Sequence[View], names: Sequence[str], tested: Sequence[Tested]) -> np.ndarray:
+    """Views × metrics (× label sets), for one iteration."""
+    scores: list[np.ndarray] = []
+    for view in views:
+        if view.direction == MEAN_OF_DIRECTIONS:
+            scores.append((scores[-2] + scores[-1]) / 2)
+        else:
+            folds = view.folds(tested)
+            scores.append(np.array([iteration_score(metric, folds) for metric in names]))
+    return np.array(scores)
 
 
 def iteration_score(metric: str, folds: Sequence[Tested]) -> np.ndarray:
-    """Counts are pooled. AUC is averaged instead, since different fits' scores share no scale."""
-    if metric == "auc":
-        return metrics.mean_where_defined(np.array([metrics.auc(fold.true, fold.scores) for fold in folds]))
+    if metric in _AVERAGED_OVER_FOLDS:
+        values = [
+            metrics.auc(fold.true, fold.scores) if metric == "auc" else metrics.pearson_r(fold.true, fold.predicted)
+            for fold in folds
+        ]
+        return metrics.mean_where_defined(np.array(values))
     true = np.concatenate([fold.true for fold in folds], axis=-1)
     predicted = np.concatenate([fold.predicted for fold in folds], axis=-1)
-    if metric == "accuracy":
-        return metrics.accuracy(true, predicted)
-    return metrics.balanced_accuracy(true, predicted, folds[0].scores.shape[-1])
+    if metric == "balanced_accuracy":
+        return metrics.balanced_accuracy(true, predicted, folds[0].scores.shape[-1])
+    return {"accuracy": metrics.accuracy, "r2": metrics.r2, "mae": metrics.mae}[metric](true, predicted)
 
 
 def chance_level(metric: str, true: np.ndarray, n_classes: int) -> float:
     """What the best guess that ignores the data would score."""
+    if not len(true):
+        return np.nan
     if metric == "accuracy":
-        return float(metrics.ratio(np.bincount(true, minlength=1).max(), len(true)))
-    return 0.5 if metric == "auc" else 1 / n_classes
+        return float(np.bincount(true).max() / len(true))
+    if metric == "mae":
+        return float(np.abs(true - np.median(true)).mean())
+    return 1 / n_classes if metric == "balanced_accuracy" else 0.5 if metric == "auc" else 0.0
+
+
+def goodness(metric: str, values: np.ndarray) -> np.ndarray:
+    """The values, turned so that higher is better."""
+    return -values if metric == "mae" else values

@@ -86,5 +86,5 @@ def show_table(frame: Any) -> None:
 
 def _cell(value: object) -> str:
     if isinstance(value, float):
-        return f"{value:.3f}" if value == value else "NA"
+        return f"{value:{'.1e' if 0 < abs(value) < 5e-4 else '.3f'}}" if value == value else "NA"
     return printable(value)

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from dt_core.errors import listing, shape_text
+from dt_core.errors import listing, log, shape_text
 from dt_core.execution.plan import Loop, Plan
+from dt_core.execution.planning import GROUP
+from dt_core.job.rules import target_of
 from dt_core.results.result import Result
-from dt_core.results.summary import GROUP
 from dt_core.terminal.display import say, show_table
 
 _MOST_LOOPS_SHOWN = 6
+_MOST_COMPARISONS_SHOWN = 10
 
 
 def show_plan(plan: Plan) -> None:
@@ -24,12 +26,19 @@ def show_plan(plan: Plan) -> None:
     if axes.features:
         say(f"  Features: {listing(axes.features, 10)}")
     say(f"  Attributes: {listing(first.attributes.columns)}")
-    say(f"  Classes of {settings['classify_over']}: {listing(plan.classes)}")
+    say(f"  Target: {target_of(settings)} ({listing(plan.classes) if plan.classes else 'continuous'})")
     grouped_by = plan.loops[0].design.grouped_by
     say(f"  Splits: {settings['xval_type']}, " + (f"by {grouped_by}" if grouped_by else "samples taken as independent"))
     say(f"  Scaling: {settings['scaling_method']} per {settings['scaling_per']}. Balance: {settings['balance']}")
-    say(f"  Model: {plan.job['model'].get('classifier', {}).get('classifier_type', plan.job['model']['backend'])}")
-    say(f"  Fits: {plan.n_fits}, on the {plan.learner.device}")
+    model = plan.job["model"]
+    kinds = [model[role][f"{role}_type"] for role in ("classifier", "regressor") if role in model]
+    say(f"  Model: {listing([*(step['step'] for step in settings.get('steps', ())), *(kinds or [model['backend']])])}")
+    tuned = f", each after trying {len(plan.recipes)} combinations in inner folds" if len(plan.recipes) > 1 else ""
+    say(f"  Fits: {plan.n_fits}{tuned}, on the {plan.learner.device}")
+    if counts := [loop.permuter.count for loop in plan.loops if loop.permuter]:
+        say(
+            f"  Permutations: {listing(dict.fromkeys(counts), 5)}. The smallest possible p is {1 / (max(counts) + 1):.3g}"
+        )
     say("\nSamples per split (fewest to most, before balancing):")
     show_table(pd.concat([_class_counts(loop) for loop in plan.loops]))
     if plan.layers:
@@ -42,21 +51,28 @@ def show_plan(plan: Plan) -> None:
 def _class_counts(loop: Loop) -> pd.DataFrame:
     design = loop.design
     splits = [split for folds in loop.splits for split in folds]
-    table = pd.DataFrame({"loop": loop.part.name, "class": [str(name) for name in design.classes]})
+    table = pd.DataFrame(loop.columns() | {"class": [str(name) for name in design.classes or ["all"]]})
     for side in ("train", "validation", "test"):
-        counts = np.array([np.bincount(design.labels[getattr(split, side)], minlength=len(table)) for split in splits])
+        counts = np.array([np.bincount(design.codes[getattr(split, side)], minlength=len(table)) for split in splits])
         ranges = zip(counts.min(axis=0), counts.max(axis=0), strict=True)
         table[side] = [str(least) if least == most else f"{least} to {most}" for least, most in ranges]
     return table
 
 
-def show_results(results: Sequence[Result]) -> None:
+def show_results(results: Sequence[Result], comparisons: dict[str, pd.DataFrame]) -> None:
     """The headline metric of each result; with many loop values, only across them."""
     tables = []
     for result in results:
         rows = result.summary[result.summary["metric"] == result.job["analysis"]["metric"]]
         across = rows[rows["loop"].str.partition("/")[0] == GROUP]
-        shown = across if len(rows) - len(across) > _MOST_LOOPS_SHOWN else rows
+        shown = across if len(across) and rows["loop"].nunique() - 1 > _MOST_LOOPS_SHOWN else rows
         tables.append(shown.assign(result=result.name)[["result", *shown.columns]])
-    table = pd.concat(tables)
+    table = pd.concat(tables).fillna(dict.fromkeys(("contrast", "direction"), ""))
     show_table(table.drop(columns="p") if table["p"].isna().all() else table)
+    if table["p"].isna().all():
+        log.info('For a p-value, add "permutations": 1000 to the analysis.')
+    for stem, comparison in comparisons.items():
+        if 0 < len(comparison) <= _MOST_COMPARISONS_SHOWN:
+            say()
+            show_table(comparison.drop(columns=["value_a", "value_b", "t"]))
+        log.info("%s: the models are compared in %s_comparison.tsv", stem, stem)

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax, softmax
 from sklearn.linear_model import LogisticRegression
-from support import analysis, blobs, classic, first_lesson
+from support import analysis, blobs, classic, first_fit
 
 
 def fit(data, lm, **settings):
     plan = analysis(data, classic("SMLR", lm=lm), **settings).plan()
-    lesson = first_lesson(plan)
-    rule = plan.learner.fit(lesson)
+    first = first_fit(plan)
+    lesson, rule = first.lesson, first.fitted
     assert not rule.warnings
     matrix = lesson.fold.matrix(lesson.train.rows)
     return np.column_stack([matrix, np.ones(len(matrix))]), lesson.train, np.vstack([rule.weights, rule.intercept])

@@ -8,6 +8,7 @@ import scipy.io
 from support import analysis
 
 from dt_core.errors import InputError
+from dt_core.preprocessing.scaling import feature_pools
 from dt_data import DTData
 
 mne.set_log_level("ERROR")
@@ -87,7 +88,7 @@ def test_epochs_keep_metadata_and_channels_line_up_by_name(caplog):
     assert "Left out channels B, X" in caplog.text
     plan = analysis(data, classify_over="event", group_by="subject", folds=2).plan()
     assert plan.settings["scaling_per"] == "channel_type"
-    assert plan.loops[0].scaling_pools.tolist() == [0] * 20 + [1] * 20
+    assert feature_pools("channel_type", plan.loops[0].part.layout).tolist() == [0] * 20 + [1] * 20
 
 
 def records(**fields):

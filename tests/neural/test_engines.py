@@ -55,7 +55,7 @@ CASES = {
 def test_training_equals_fit_with_a_short_last_batch(case):
     layers, new_optimizer = CASES[case]
     rng = np.random.default_rng(0)
-    data = [rng.standard_normal((37, 4, 20), np.float32), rng.integers(3, size=37, dtype=np.int32)]
+    data = [rng.standard_normal((37, 4, 20), np.float32), rng.integers(3, size=37).astype(np.float32)]
     data.append(rng.uniform(0.5, 2, 37).astype(np.float32))
     keras.utils.set_random_seed(0)
     ours, theirs, optimizer = (

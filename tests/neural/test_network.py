@@ -4,10 +4,11 @@ import keras
 import numpy as np
 import pytest
 from sklearn.metrics import log_loss
-from support import BY_RUN, SMALL_NETWORK, analysis, blobs, class_scores, first_lesson, score, write_job
+from support import BY_RUN, SMALL_NETWORK, analysis, blobs, class_scores, first_fit, score, write_job
 
 from dt_core.errors import InputError, RunError
-from dt_core.execution.tasks import FitTask, Workload
+from dt_core.execution.fitting import Workload
+from dt_core.execution.tasks import FitTask
 from dt_core.neural.literals import keras_argument
 
 QUICK = {"optimizer_options": {"learning_rate": 0.02}}
@@ -37,8 +38,8 @@ def test_iterations_start_from_new_weights():
 def test_early_stopping_restores_the_best_weights():
     model = {"layers": STATEFUL, "compile_options": QUICK}
     plan = analysis(blobs(n=150, runs=0, effect=0.2), model, backend_options={"patience": 4}).plan()
-    lesson = first_lesson(plan)
-    fitted = plan.learner.fit(lesson)
+    first = first_fit(plan)
+    lesson, fitted = first.lesson, first.fitted
     losses = fitted.history["val_loss"]
     assert len(losses) == np.argmin(losses) + 5
     probabilities = fitted.predict(lesson.fold, lesson.validation.rows).scores

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dt_core.splits.balance import class_weights, undersampled
+from dt_core.splits.balance import balancing_weights
 from dt_core.splits.design import Design
 from dt_core.splits.schemes import Scheme, draw_splits, hold_out
 
@@ -84,6 +84,10 @@ def test_one_training_group_gives_a_contiguous_stretch(seed):
 @given(class_sizes, seeds)
 def test_balancing_makes_classes_count_equally(sizes, seed):
     labels = design_of(sizes).labels
-    kept = undersampled(np.arange(len(labels)), labels, np.random.default_rng(seed))
-    assert np.bincount(labels[kept]).tolist() == [min(sizes)] * len(sizes)
-    np.testing.assert_allclose(np.bincount(labels, class_weights(labels)), sum(sizes) / len(sizes))
+    label_sets = np.random.default_rng(seed).permuted(np.tile(labels, (3, 1)), axis=1)
+    for method, total in (("undersample", min(sizes)), ("weights", sum(sizes) / len(sizes))):
+        together = balancing_weights(label_sets, method, np.random.default_rng(seed))
+        for number, own in enumerate(label_sets):
+            alone = balancing_weights(own, method, np.random.default_rng(seed))
+            np.testing.assert_allclose(np.bincount(own, alone), total)
+            np.testing.assert_array_equal(alone, None if together is None else together[number])

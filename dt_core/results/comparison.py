@@ -1,0 +1,131 @@
+"""Paired tests between models that were tested on the same samples."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dt_core.errors import InputError, listing, log
+from dt_core.execution.plan import Plan
+from dt_core.execution.store import STORE_FOLDER, Store
+from dt_core.execution.tasks import FitRecord
+from dt_core.results.summary import Score, across_loops, by_loop, has_independent_loops
+from dt_core.stats.inference import holm, t_test
+from dt_core.stats.scoring import MEAN_OF_DIRECTIONS, iteration_score
+
+OUTLINE = "outline"  # its name in a store
+_COLUMNS = ["model_a", "model_b", "metric", "value_a", "value_b", "difference", "test", "n", "t", "p"]
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What comparing needs of a result, as plain JSON values."""
+
+    name: str
+    metric: str
+    test_sets: str  # a digest of which samples were tested when, and of their labels
+    rows: list[dict[str, Any]]  # columns, the mean, and the values that are paired
+
+
+def outline_of(plan: Plan, fits: Sequence[FitRecord], scores: Sequence[Score]) -> Outline:
+    digest, fits_of = hashlib.sha256(), {}
+    for loop, own in by_loop(plan, fits):
+        fits_of[loop.index] = own
+        digest.update(repr((loop.contrast, [(view.name, view.direction) for view in loop.views])).encode())
+        for fit in own:
+            digest.update(
+                loop.part.attributes.index.to_numpy(np.int64)[fit.rows].tobytes() + fit.true.astype(float).tobytes()
+            )
+    rows = []
+    for columns, members in across_loops(scores).items():
+        if len(members) > 1 and has_independent_loops(plan):
+            values = [score.value for score in members]
+            mean = float(pd.Series(values).mean())
+            rows.append({"columns": dict(columns), "value": mean, "paired": values, "test_to_train": 0})
+        else:
+            rows += [_by_split(score, fits_of[score.loop.index]) for score in members]
+    return Outline(plan.name, plan.metrics[0], digest.hexdigest(), rows)
+
+
+def _by_split(score: Score, fits: list[FitRecord]) -> dict[str, Any]:
+    """Iterations that test on the same samples count as one split."""
+    values, ratios = defaultdict(list), []
+    for fit in fits:
+        for fold in score.view.folds([fit.tested]):
+            split = fit.held_out if score.view.direction == MEAN_OF_DIRECTIONS else fit.rows.tobytes()
+            values[split].append(float(iteration_score(score.metric, [fold])))
+            ratios.append(len(fit.rows) / fit.n_train)
+    paired = [float(np.mean(repeats)) for repeats in values.values()]
+    return {"columns": score.columns, "value": score.value, "paired": paired, "test_to_train": float(np.mean(ratios))}
+
+
+def compare(outlines: Sequence[Outline], *, strict: bool = True) -> pd.DataFrame:
+    """Every pair, on the first's headline metric. Unless `strict`, pairs with different test sets are left out."""
+    if len(outlines) < 2:
+        raise InputError("comparing needs two or more results.")
+    rows: list[dict[str, Any]] = []
+    unlike = []
+    for first, second in combinations(outlines, 2):
+        if first.test_sets == second.test_sets:
+            rows += _pair_rows(first, second, outlines[0].metric)
+        else:
+            unlike.append(f"{first.name} and {second.name}")
+    if unlike:
+        problem = f"{listing(unlike, 3)} were not tested on the same samples, so they cannot be compared in pairs."
+        if strict:
+            raise InputError(f"{problem} Run them with the same data, select, scheme, nits and seed.")
+        log.warning("%s", problem)
+    tags = [name for name in ("loop", "contrast", "direction") if name == "loop" or any(name in row for row in rows)]
+    table = pd.DataFrame(rows, columns=[*_COLUMNS[:2], *tags, *_COLUMNS[2:]])
+    return table.assign(p_holm=holm(table["p"].to_numpy(float)))
+
+
+def _pair_rows(first: Outline, second: Outline, metric: str) -> Iterator[dict[str, Any]]:
+    theirs = {str(sorted(row["columns"].items())): row for row in second.rows}
+    # A split that tests one class only, such as one patient, has an accuracy but no balanced accuracy or R².
+    for name in dict.fromkeys([metric, "accuracy", "mae"]):
+        ours = [row for row in first.rows if row["columns"]["metric"] == name]
+        if ours and all(np.isfinite(row["paired"]).any() for row in ours):
+            break
+    else:
+        ours = [row for row in first.rows if row["columns"]["metric"] == metric]
+    for row in ours:
+        other = theirs[str(sorted(row["columns"].items()))]
+        differences = np.subtract(row["paired"], other["paired"])
+        differences = differences[~np.isnan(differences)]
+        ratio = max(row["test_to_train"], other["test_to_train"])
+        test = t_test(differences, two_sided=True, test_to_train=ratio)
+        kind = "corrected t over splits" if ratio else "paired t over loop values"
+        values = (row["value"], other["value"], row["value"] - other["value"], kind, len(differences), test.t, test.p)
+        yield {
+            "model_a": first.name,
+            "model_b": second.name,
+            **row["columns"],
+            **dict(zip(_COLUMNS[3:], values, strict=True)),
+        }
+
+
+def stored_outlines(paths: Iterable[Path]) -> list[Outline]:
+    """A result is named by one of its files, by its folder and stem, or by a folder of results."""
+    stores: dict[Path, Store] = {}
+    for path in paths:
+        folder = path if path.is_dir() else path.parent
+        found = [Store(folder, inner.name) for inner in sorted((folder / STORE_FOLDER).glob("[!.]*"))]
+        if not path.is_dir():
+            found = [s for s in found if path.name == s.folder.name or ((m := s.manifest()) and path.name in m.files)]
+        if not found:
+            raise InputError(f"{path}: found no result here. Give a results folder, or one of a result's files.")
+        stores |= {store.folder.resolve(): store for store in found}
+    outlines, stems = [], [store.folder.name for store in stores.values()]
+    for store, stem in zip(stores.values(), stems, strict=True):
+        if (outline := store.load(OUTLINE, Outline)) is None:
+            raise InputError(f"{stem} has not finished. Run its job again.")
+        name = stem if stems.count(stem) == 1 else str(store.folder.parents[1] / stem)
+        outlines.append(Outline(name, outline.metric, outline.test_sets, outline.rows))
+    return outlines

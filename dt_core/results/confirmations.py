@@ -1,0 +1,30 @@
+"""The record of every look at a holdout. It only ever grows."""
+
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pandas as pd
+
+from dt_core.errors import log
+from dt_core.execution.store import STORE_FOLDER
+from dt_core.results.result import Result
+from dt_core.results.tsv import read_tsv, write_tsv
+
+
+def record_confirmation(folder: Path, result: Result) -> None:
+    from filelock import FileLock
+
+    path, summary = folder / "confirmations.tsv", result.summary
+    headline = summary[summary["metric"] == result.job["analysis"]["metric"]].iloc[-1]
+    row = {
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "result": result.name,
+        "holdout": json.dumps(result.job["analysis"]["holdout"]),
+        **headline[["loop", "metric", "value", "p"]].to_dict(),
+    }
+    with FileLock(folder / STORE_FOLDER / ".confirmations"):
+        earlier = read_tsv(path).to_dict("records") if path.exists() else []
+        if looks := sum(entry.get("holdout") == row["holdout"] for entry in earlier):
+            log.warning("This is look %d at this holdout, so it is no longer untouched. See %s.", looks + 1, path)
+        write_tsv(path, pd.DataFrame([*earlier, row]))

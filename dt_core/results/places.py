@@ -1,0 +1,37 @@
+"""Puts values per feature back where the features came from: a table's place columns, or a NIfTI volume."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dt_core.data.parts import Layout
+from dt_core.errors import import_extra
+from dt_core.files import whole_file
+
+
+def place_columns(layout: Layout) -> dict[str, Any]:
+    """For each feature that was kept. Voxels are in millimetres."""
+    axes, kept = layout.axes, layout.columns(np.arange(np.prod(layout.shape)))
+    if axes.voxels is not None and axes.affine is not None:
+        return dict(zip("xyz", (axes.voxels[kept] @ axes.affine[:3, :3].T + axes.affine[:3, 3]).T, strict=True))
+    if axes.vertices is not None:
+        return {"structure": np.array(axes.structures)[kept], "vertex": axes.vertices[kept]}
+    names = axes.names or (
+        ["feature"] if len(layout.shape) == 1 else [f"axis_{n + 1}" for n in range(len(layout.shape))]
+    )
+    labels = {"channel": axes.channels, "time": axes.times, "feature": axes.features}
+    return {
+        name: index if labels.get(name) is None else np.asarray(labels[name])[index]
+        for name, index in zip(names, np.unravel_index(kept, layout.shape), strict=True)
+    }
+
+
+def write_volumes(path: Path, values: np.ndarray, layout: Layout) -> None:
+    """`values` is features × volumes. Voxels without a feature are NaN."""
+    nibabel, axes = import_extra("nibabel", "fmri"), layout.axes
+    assert axes.grid and axes.voxels is not None
+    volumes = np.full((*axes.grid, values.shape[1]), np.nan, np.float32)
+    volumes[tuple(layout.columns(axes.voxels.T))] = values
+    with whole_file(path) as partial:
+        nibabel.save(nibabel.Nifti1Image(volumes[..., 0] if values.shape[1] == 1 else volumes, axes.affine), partial)

@@ -1,0 +1,28 @@
+"""The samples that are kept out of everything until a result is confirmed."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dt_core.data.dataset import complete_column
+from dt_core.data.selection import ordered_values, selected, value_key
+from dt_core.errors import InputError
+from dt_core.seeds import generator
+
+
+def held_out(attributes: pd.DataFrame, spec: dict[str, Any]) -> np.ndarray:
+    """A mask. It ignores the job's seed, or trying seeds would expose every sample in the end."""
+    if "percent" not in spec:
+        held = selected(attributes, spec)
+    elif "by" in spec:
+        values = complete_column(attributes, spec["by"])
+        distinct = sorted(ordered_values(values), key=lambda value: generator(0, "holdout", value_key(value)).random())
+        held = values.isin(distinct[: max(1, round(len(distinct) * spec["percent"] / 100))]).to_numpy()
+    else:
+        # By row as loaded, so that a changed `select` holds out the same samples.
+        draws = generator(0, "holdout").random(attributes.index.max() + 1)
+        held = draws[attributes.index] < spec["percent"] / 100
+    if held.all() or not held.any():
+        raise InputError(f"it would hold out {'all' if held.all() else 'none'} of the samples.")
+    return held

@@ -1,0 +1,195 @@
+"""Relabellings under which nothing but the link between labels and data is broken."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dt_core.data.dataset import complete_column
+from dt_core.errors import InputError, listing
+from dt_core.names import as_list, grouping_names
+from dt_core.seeds import generator
+from dt_core.splits.design import Design
+
+_COUNTLESS = 10**15
+
+
+@dataclass(frozen=True, eq=False)
+class Permuter:
+    """Units swap labels within their stratum. They are numbered stratum by stratum, in the samples' order."""
+
+    unit_of_sample: np.ndarray
+    unit_labels: np.ndarray
+    strata: np.ndarray  # per unit
+    rotates: bool  # each stratum's labels shift round together, in place of being shuffled
+    requested: int
+    seed: tuple[Any, ...]
+    description: str
+
+    @cached_property
+    def _by_stratum(self) -> list[np.ndarray]:
+        return np.split(self.unit_labels, np.flatnonzero(np.diff(self.strata)) + 1)
+
+    @cached_property
+    def n_labellings(self) -> int:
+        """The true one included. Counting stops at a number that nobody would ask for."""
+        total = 1
+        for labels in self._by_stratum:
+            total *= len(labels) if self.rotates else _arrangements(np.unique(labels, return_counts=True)[1].tolist())
+            if total > _COUNTLESS:
+                return _COUNTLESS
+        return total
+
+    @property
+    def is_exhaustive(self) -> bool:
+        return self.requested >= self.n_labellings - 1
+
+    @property
+    def count(self) -> int:
+        return min(self.requested, self.n_labellings - 1)
+
+    def label_sets(self, start: int, stop: int) -> np.ndarray:
+        """Permutations × samples. Each depends only on the seed and its own number."""
+        draw = self._enumerated if self.is_exhaustive else self._random
+        return np.array([draw(number) for number in range(start, stop)])[:, self.unit_of_sample]
+
+    def _random(self, number: int) -> np.ndarray:
+        rng = generator(*self.seed, "permutation", number)
+        if self.rotates:
+            return np.concatenate([np.roll(labels, rng.integers(len(labels))) for labels in self._by_stratum])
+        return self.unit_labels[np.argsort(self.strata + rng.random(len(self.strata)))]
+
+    def _enumerated(self, number: int) -> np.ndarray:
+        """Counts on from the true labelling, with a digit per stratum."""
+        rest, parts = number + 1, []
+        for labels in self._by_stratum:
+            values, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+            ways = len(labels) if self.rotates else _arrangements(counts.tolist())
+            rest, digit = divmod(rest, ways)
+            if self.rotates:
+                parts.append(np.roll(labels, digit))
+            else:
+                parts.append(
+                    values[_arrangement((_rank(codes.tolist(), counts.tolist()) + digit) % ways, counts.tolist())]
+                )
+        return np.concatenate(parts)
+
+
+def _arrangements(counts: list[int]) -> int:
+    ways, placed = 1, 0
+    for count in counts:
+        placed += count
+        ways *= math.comb(placed, count)
+        if ways > _COUNTLESS:
+            break
+    return ways
+
+
+def _rank(codes: list[int], counts: list[int]) -> int:
+    """The sequence's place among all its arrangements, in dictionary order."""
+    rank = 0
+    for place, code in enumerate(codes):
+        rank += _arrangements(counts) * sum(counts[:code]) // (len(codes) - place)
+        counts[code] -= 1
+    return rank
+
+
+def _arrangement(rank: int, counts: list[int]) -> list[int]:
+    codes = []
+    for left in range(sum(counts), 0, -1):
+        ways, code = _arrangements(counts), 0
+        while rank >= (starting_so := ways * counts[code] // left):
+            rank, code = rank - starting_so, code + 1
+        codes.append(code)
+        counts[code] -= 1
+    return codes
+
+
+def make_permuter(design: Design, attributes: pd.DataFrame, spec: dict[str, Any], seed: tuple[Any, ...]) -> Permuter:
+    """What the job leaves out follows from the design: whole groups, whole blocks, or single samples."""
+    labels, unit = design.labels, spec.get("unit")
+    if unit == "group" and design.groups is None:
+        raise InputError('"unit": "group" needs "group_by".')
+    if unit is None and design.groups is not None and _is_constant_within(labels, design.groups):
+        unit = "group"
+    strata, where = _strata(design, attributes, spec.get("within"), moves_groups=unit == "group")
+    order = np.argsort(strata, kind="stable")
+    rotates = False
+    if unit is None:
+        ordered = design.groups is not None  # without groups, samples are independent and their order means nothing
+        unit = "block" if ordered and _comes_in_stretches(labels[order], strata[order]) else "sample"
+        rotates = ordered and unit == "sample" and not design.classes and _drifts(labels[order], strata[order])
+    units = np.arange(len(labels))
+    if unit == "block":
+        units[order] = _blocks(labels[order], strata[order])
+    elif unit != "sample":
+        units = np.asarray(design.groups) if unit == "group" else pd.factorize(complete_column(attributes, unit))[0]
+    _, first_rows, units = np.unique(strata * len(labels) + units, return_index=True, return_inverse=True)
+    if not _is_constant_within(labels, units):
+        raise InputError(f"a {unit} has more than one label, so it cannot be moved whole.")
+    moved = {"sample": "single samples", "block": f"{len(first_rows)} blocks of adjacent samples"}.get(
+        unit, f"whole values of {design.grouped_by if unit == 'group' else unit}"
+    )
+    description = ("the target, shifted round as a whole" if rotates else f"labels swapped among {moved}") + where
+    permuter = Permuter(units, labels[first_rows], strata[first_rows], rotates, spec["n"], seed, description)
+    if not permuter.count:
+        raise InputError(f'there is only one labelling with {description}. Change "within" or "unit".')
+    return permuter
+
+
+def _strata(design: Design, attributes: pd.DataFrame, within: Any, *, moves_groups: bool) -> tuple[np.ndarray, str]:
+    names = as_list(within)
+    if within is None:
+        # Labels stay within a subject or session, unless that is what they describe.
+        names = [
+            name
+            for name in grouping_names(attributes.columns, "subject|session")
+            if attributes[name].nunique() > 1
+            and not _is_constant_within(design.labels, codes := pd.factorize(attributes[name])[0])
+            and (not moves_groups or _is_constant_within(codes, np.asarray(design.groups)))
+        ]
+    columns = [pd.factorize(complete_column(attributes, name))[0] for name in names]
+    if within is None and design.groups is not None and not moves_groups:
+        columns.append(design.groups)
+        names = list(dict.fromkeys([*names, *design.grouped_by.split(" and ")]))
+    columns += [mask for direction in design.directions for mask in direction]  # each side keeps its classes
+    strata = np.unique(np.column_stack([np.zeros(len(design.labels)), *columns]), axis=0, return_inverse=True)[1]
+    return strata.ravel(), f", within each {listing(names)}" if names else ""
+
+
+def _is_constant_within(values: np.ndarray, groups: np.ndarray) -> bool:
+    _, first_rows, inverse = np.unique(groups, return_index=True, return_inverse=True)
+    return bool((values[first_rows][inverse] == values).all())
+
+
+def _stretch_lengths(labels: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    starts = np.flatnonzero(np.r_[True, (labels[1:] != labels[:-1]) | (strata[1:] != strata[:-1])])
+    return np.diff(starts, append=len(labels))
+
+
+def _comes_in_stretches(labels: np.ndarray, strata: np.ndarray) -> bool:
+    """Whether neighbours share a label far more often than in a random order."""
+    sizes, lengths = np.bincount(strata), _stretch_lengths(labels, strata)
+    cells = pd.DataFrame({"stratum": strata, "label": labels}).value_counts()
+    counts, neighbours = cells.to_numpy(), len(labels) - len(sizes)
+    expected = (counts * (counts - 1) / sizes[cells.index.get_level_values("stratum")]).sum()
+    excess = len(labels) - len(lengths) - expected
+    spread = np.sqrt(expected * (1 - expected / max(neighbours, 1)))
+    return bool(excess > (2 if np.gcd.reduce(lengths) > 1 else 3) * spread and excess > 0.2 * (neighbours - expected))
+
+
+def _blocks(labels: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """Two blocks of one class in a row make one stretch. When blocks are equally long, they are told apart."""
+    lengths = _stretch_lengths(labels, strata)
+    common = np.gcd.reduce(lengths)
+    return np.arange(len(labels)) // common if common > 1 else np.repeat(np.arange(len(lengths)), lengths)
+
+
+def _drifts(values: np.ndarray, strata: np.ndarray) -> bool:
+    """Whether a continuous target is autocorrelated, which shuffling would destroy."""
+    centred = values - (np.bincount(strata, values) / np.bincount(strata))[strata]
+    lagged = (centred[1:] * centred[:-1])[strata[1:] == strata[:-1]].sum()
+    return bool(lagged > max(0.1, 2.5 / len(values) ** 0.5) * (centred @ centred))
