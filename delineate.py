@@ -96,8 +96,11 @@ def _write_first_job(name: str) -> int:
     path = Path(f"{portable(Path(name).name.split('.')[0]).strip('-') or 'first'}_job.json")
     if path.exists():
         raise InputError(f"{path} exists already. Rename or delete it to get a new one.")
-    with quietly():
-        section, dataset = propose_data(name, lambda section: DTData(**section).load())
+    try:
+        with quietly():
+            section, dataset = propose_data(name, lambda section: DTData(**section).load())
+    except InputError as error:
+        raise InputError(f"{error}\nNo job was written. To write one by hand, see docs/data.md.") from error
     say(f"{name} holds:\n  " + "\n  ".join(description(dataset)))
     refusals = []
     for job in proposals(section, dataset):
@@ -107,7 +110,8 @@ def _write_first_job(name: str) -> int:
             refusals.append(error)
         else:
             write_json(path, job)
-            say(f"Wrote {path}, which decodes {job['analysis']['classify_over']}.\nNext: {_program()} {path}")
+            say(f"Wrote {path}, which decodes {job['analysis']['classify_over']}. {job['comment']}")
+            say(f"Next: {_program()} {path}")
             return 0
     raise InputError(f"found no analysis that this data supports as it is: {refusals[0]}")
 

@@ -6,8 +6,9 @@ import harness
 from classic import smlr, svm
 from loading import loading
 from networks import networks
+from permutations import permutations
 
-ROWS = {row.__name__: row for row in (svm, smlr, networks, loading)}
+ROWS = {row.__name__: row for row in (svm, smlr, networks, permutations, loading)}
 
 if __name__ == "__main__":
     print(harness.HEADER)

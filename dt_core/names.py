@@ -15,6 +15,7 @@ _GROUPINGS = {
         "session": "session|sess?",
         "subject": "subject|subj|sub|participant|patient|person",
         "file": "source_file",
+        "id": "id",
     }.items()
 }
 
@@ -43,6 +44,11 @@ def grouping_names(names: Iterable[str], kinds: str = "|".join(_GROUPINGS)) -> l
 
 def is_grouping_name(name: str) -> bool:
     return bool(grouping_names([name]))
+
+
+def is_counter_name(name: str) -> bool:
+    """Row and trial numbers give away the class of sorted samples, so they are never features."""
+    return re.fullmatch(f"(index|row|sample|trial|epoch|item){_NUMBERED}", name, re.I) is not None
 
 
 def portable(name: object) -> str:

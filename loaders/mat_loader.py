@@ -13,11 +13,12 @@ from dt_core.names import as_list
 
 def load_mat(
     path: str,
-    samples: str | None = None,
+    samples: str | list[str] | None = None,
     attributes: str | Sequence[str] | None = None,
     sample_axis: int | None = None,
     axes: Sequence[str] | None = None,
     times: str | Sequence[float] | None = None,
+    time_unit: str | None = None,
 ) -> Loaded:
     """`samples`, `attributes` and `times` name variables, with dots for a struct's fields."""
     content = read_matlab(path, partial(wanted_names, samples, attributes, times))
@@ -28,7 +29,7 @@ def load_mat(
     cosmo = [prefix for prefix in cosmo if any(name.startswith(f"{prefix}sa.") for name in variables)]
     if len(cosmo) == 1 and samples in (None, f"{cosmo[0]}samples", cosmo[0][:-1]):
         return _cosmo_dataset(variables, cosmo[0], attributes)
-    return arrange(variables, samples, attributes, sample_axis, axes, times)
+    return arrange(variables, samples, attributes, sample_axis, axes, times, time_unit)
 
 
 def _cosmo_dataset(variables: Variables, prefix: str, attributes: str | Sequence[str] | None) -> Loaded:

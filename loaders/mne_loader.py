@@ -12,6 +12,7 @@ import pandas as pd
 
 from dt_core.data.epoching import cut_epochs
 from dt_core.data.matlab import eeglab_trial_fields, fieldtrip_trials
+from dt_core.data.prepare import check_window
 from dt_core.errors import InputError, import_extra, listing, log
 from dt_core.machine import require_memory
 
@@ -31,6 +32,8 @@ def load_mne(
     for name, pair in (("filter", filter), ("baseline", None if baseline == "auto" else baseline)):
         if pair is not None and not (isinstance(pair, list | tuple) and len(pair) == 2):
             raise InputError(f'"{name}" must be two values, such as [1, 30] or [null, 0], not {pair!r}.')
+    if filter and (filter[0] or 0) >= (filter[1] or np.inf):
+        raise InputError(f'"filter" is [low, high], with low below high; {filter} would remove that band.')
     with mne.use_log_level("WARNING"), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         recording = _read(mne, path)
@@ -41,9 +44,12 @@ def load_mne(
             if baseline == "auto" and epochs.tmin < 0:
                 baseline = (None, min(0, epochs.tmax))
         elif events is not None:
-            raise InputError('the file is in epochs already. Choose among them with "select", not "events".')
+            raise InputError(
+                'the file is in epochs already. Choose among them with "select", and merge them with "recode".'
+            )
         else:
             require_memory(16 * len(recording.events) * recording.info["nchan"] * len(recording.times), "the epochs")
+            check_window(recording.times, tmin, tmax)
             epochs = recording.load_data().pick(_channels(recording, picks))
             epochs = (epochs.filter(*filter, picks="all") if filter else epochs).crop(tmin, tmax)
         if baseline not in (None, "auto"):

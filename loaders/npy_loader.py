@@ -12,18 +12,19 @@ from dt_core.machine import require_memory
 
 def load_npy(
     path: str,
-    samples: str | None = None,
+    samples: str | list[str] | None = None,
     attributes: str | Sequence[str] | None = None,
     sample_axis: int | None = None,
     axes: Sequence[str] | None = None,
     times: str | Sequence[float] | None = None,
+    time_unit: str | None = None,
 ) -> Loaded:
     """`samples`, `attributes` and `times` name arrays in the file; `axes` names the axes of one sample."""
     try:
         if not path.lower().endswith(".npz"):
             content = np.load(path, mmap_mode="r", allow_pickle=False)
             require_memory(content.nbytes, f"{shape_text(content.shape)} values")
-            return arrange({"samples": content}, "samples", attributes, sample_axis, axes, times)
+            return arrange({"samples": content}, "samples", attributes, sample_axis, axes, times, time_unit)
         with Path(path).open("rb") as file, np.load(file, allow_pickle=False) as content:
             wanted = wanted_names(samples, attributes, times, content.files)
             sizes = {entry.filename.removesuffix(".npy"): entry.file_size for entry in content.zip.infolist()}
@@ -38,4 +39,4 @@ def load_npy(
         if "pickled" in str(error):
             raise InputError("this is not a NumPy file. Save it with numpy.save or numpy.savez.") from error
         raise
-    return arrange(variables, samples, attributes, sample_axis, axes, times)
+    return arrange(variables, samples, attributes, sample_axis, axes, times, time_unit)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from dt_core.data.tables import looks_numeric, read_table, require_numbers
+from dt_core.data.tables import read_table, require_numbers, word_columns
 from dt_core.errors import InputError, listing
-from dt_core.names import as_list, is_grouping_name, match_name
+from dt_core.names import as_list, is_counter_name, is_grouping_name, match_name
 
 
 def load_table(
@@ -24,11 +24,10 @@ def load_table(
     describing = [match_name(name, table.columns, "column") for name in as_list(attributes)]
     measured = [match_name(name, table.columns, "column") for name in as_list(features)]
     if features is None:
-        # Words and run numbers are no measurements, whether or not the job lists them.
-        words = [
-            name for name in table.select_dtypes(exclude="number") if looks_numeric(table[name].dropna()).mean() < 0.5
-        ]
-        describing += [name for name in table if (name in words or is_grouping_name(name)) and name not in describing]
+        # Words, and run or trial numbers, are no measurements, whether or not the job lists them.
+        words = word_columns(table)
+        numbering = [name for name in table if is_grouping_name(name) or is_counter_name(name)]
+        describing = list(dict.fromkeys([*describing, *words, *numbering]))
         measured = list(table.columns.difference(describing, sort=False))
     elif attributes is None:
         describing = list(table.columns.difference(measured, sort=False))

@@ -40,7 +40,7 @@ def test_json_examples(text):
     if "analysis" in example:
         assert all(result.summary.value.notna().any() for result in DTJob(example).run())
     elif "loader_params" not in example:
-        assert DTModel(**example).resolved()["backend"]
+        assert DTModel(**example).resolved(0 if "regressor" in example else 2)["backend"]
     elif "sample_data" in text:
         assert len(DTData(**example).samples)
     else:

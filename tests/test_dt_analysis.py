@@ -118,7 +118,7 @@ def _set(index, value):
         (_relabel(slice(0, 3), "rare"), BY_RUN, 'class "rare" occurs only in run 1'),
         (_relabel(slice(0, 3), "rare"), {"group_by": None}, 'class "rare" has 3 samples, too few for 5 folds'),
         (_relabel(slice(0, 18), "a"), {"loop_over": "run"}, 'run 1: there are no samples of class "b"'),
-        (_relabel(4, None), BY_RUN, r"no value for 1 samples \(4,"),
+        (_relabel(4, None), BY_RUN, r"no value for 1 of the samples \(4,"),
         (_relabel(4, "a "), {"group_by": "run"}, "5 folds need as many groups, but run has 4"),
         (_set((5, 7), np.nan), BY_RUN, "NaN, in sample 5 at feature 7"),
         (_set((6, 0), np.inf), BY_RUN, "infinite, in sample 6 at feature 0"),

@@ -75,7 +75,7 @@ def complete_column(attributes: pd.DataFrame, name: str) -> pd.Series:
     missing = values.index[values.isna()]
     if len(missing):
         raise InputError(
-            f'"{name}" has no value for {len(missing)} samples ({listing(missing, 5)}, counting from 0). Fill '
+            f'"{name}" has no value for {len(missing)} of the samples ({listing(missing, 5)}, counting from 0). Fill '
             f'them in, or leave them out with "select": {{"{name}": {{"not": []}}}}.'
         )
     return values
@@ -124,7 +124,11 @@ def attribute_table(attributes: Any, shape: tuple[int, ...]) -> pd.DataFrame:
             raise InputError(
                 f'attribute "{name}" has {values.size} values, but there are {shape[0]} samples (the data is '
                 f"{shape_text(shape)}, samples first). "
-                + (f'If samples are on axis {axis}, set "sample_axis".' if axis else "Give one per sample.")
+                + (
+                    f'If samples are on axis {axis}, set "sample_axis", or transpose in your own loader.'
+                    if axis
+                    else "Give one per sample."
+                )
             )
         table[str(name)] = tidy_values(values.ravel())
     return pd.DataFrame(table, index=pd.RangeIndex(shape[0]))

@@ -12,7 +12,7 @@ from dt_core.data.paths import Found, find_inputs
 from dt_core.data.selection import value_key
 from dt_core.data.tables import read_table
 from dt_core.errors import InputError, listing, located, log
-from dt_core.names import as_list
+from dt_core.names import as_list, grouping_names
 
 Key = tuple[str, ...]
 
@@ -34,7 +34,7 @@ class Joiner:
         tables, self._places, keys = [], [], []
         for match in found.matches:
             with located(match.path):
-                table = read_table(match.path, spec.get("columns"))
+                table = _read(match.path, spec.get("columns"))
                 own = _keys(table, self._on, "line")
             tables.append(table)
             self._places += [f"line {line} of {match.path.name}" for line in table.index]
@@ -81,7 +81,7 @@ class Joiner:
         self._wanted.update(keys)
         if missing := [key for key in keys if key not in self._rows]:
             raise InputError(
-                f"{self._name} has no row for {len(missing)} samples. The first has {self._describe(missing[0])}."
+                f"{self._name} has no row for {len(missing)} of the samples. The first: {self._describe(missing[0])}."
             )
         for key in dict.fromkeys(keys):
             if len(self._rows[key]) > 1:
@@ -118,8 +118,30 @@ class Joiner:
         return pd.concat([attributes, joined.drop(columns=shared)], axis=1)
 
 
+def _read(path: Path, columns: list[str] | None) -> pd.DataFrame:
+    """A table; or a .npy of labels, which are named after the file unless `columns` says."""
+    if path.suffix.lower() != ".npy":
+        return read_table(path, columns)
+    try:
+        values = np.load(path, allow_pickle=False)
+        return pd.DataFrame(values.reshape(len(values), -1), columns=columns or [path.stem])
+    except (ValueError, EOFError, TypeError) as error:
+        raise InputError(
+            f'it must hold numbers or text (no objects), with a name in "columns" for each column: {error}'
+        ) from error
+
+
+def _key_column(table: pd.DataFrame, name: str) -> pd.Series:
+    """BIDS's participant_id "sub-01" is subject 1."""
+    if grouping_names([name], "subject"):
+        people = grouping_names(table.columns, "subject")
+        values = column(table, people[0] if len(people) == 1 else name)
+        return values.str.removeprefix("sub-") if pd.api.types.is_string_dtype(values) else values
+    return column(table, name)
+
+
 def _keys(table: pd.DataFrame, names: list[str], row_word: str) -> list[Key]:
-    columns = [column(table, name) for name in names]
+    columns = [_key_column(table, name) for name in names]
     for values in columns:
         if values.isna().any():
             raise InputError(

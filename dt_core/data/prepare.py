@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dt_core.data.dataset import Dataset, complete_column
+from dt_core.data.dataset import Dataset, column, complete_column, tidy_values
 from dt_core.data.parts import empty_features
+from dt_core.data.selection import matching_values, ordered_values
 from dt_core.errors import InputError, listing, located, log, unknown
 from dt_core.machine import row_blocks
 from dt_core.names import as_list, grouping_names
@@ -24,6 +25,7 @@ _KEYS = {  # required, then optional
     "resample": (("hz",), ()),
     "transpose": (("axes",), ()),
     "average": (("by",), ()),
+    "recode": (("attribute", "into"), ("as",)),
 }
 
 
@@ -40,7 +42,7 @@ def check_steps(steps: Sequence[Step]) -> None:
 def prepare(dataset: Dataset, steps: Sequence[Step], file_fields: Sequence[str], *, keep_given: bool) -> Dataset:
     """`file_fields` are the attributes that tell recordings apart. Samples are changed in place unless `keep_given`."""
     given = dataset.samples
-    if any(step["step"] not in ("crop", "shift", "transpose") for step in steps):
+    if any(step["step"] not in ("crop", "shift", "transpose", "recode") for step in steps):
         empty_features(dataset)  # names a NaN's place before arithmetic spreads it
     for number, step in enumerate(steps):
         with located(f"data.prepare.{number}"):
@@ -56,7 +58,9 @@ def prepare(dataset: Dataset, steps: Sequence[Step], file_fields: Sequence[str],
             elif kind == "average":
                 dataset = _average(dataset, _scope(dataset.attributes, step["by"], file_fields))
             else:
-                dataset = {"crop": _crop, "resample": _resample, "transpose": _transpose}[kind](dataset, step)
+                dataset = {"crop": _crop, "resample": _resample, "transpose": _transpose, "recode": _recode}[kind](
+                    dataset, step
+                )
     return dataset
 
 
@@ -70,9 +74,9 @@ def _float_type(samples: np.ndarray) -> np.dtype:
 
 def _scope(attributes: pd.DataFrame, within: str | list[str] | None, file_fields: Sequence[str]) -> list[str]:
     """Run 1 of one subject, session or file is not run 1 of another."""
-    named = partial(grouping_names, attributes.columns)
+    named = partial(grouping_names, [name for name in attributes if not attributes[name].is_unique])
     runs = named("run") or named("chunk") or named("file")
-    asked = [name for name in runs if not attributes[name].is_unique] if within is None else as_list(within)
+    asked = runs if within is None else as_list(within)
     scope = [str(complete_column(attributes, name).name) for name in asked] + named("subject")
     if within is None or grouping_names(scope, "run|block|chunk"):
         scope += [*named("session"), *(name for name in file_fields if name in attributes)]
@@ -129,6 +133,8 @@ def _average(dataset: Dataset, scope: list[str]) -> Dataset:
     for mean, rows in zip(samples, groups, strict=True):
         mean[...] = dataset.samples[rows].mean(axis=0, dtype=float)
     values = dataset.attributes.groupby(scope, dropna=False).nunique(dropna=False).max()
+    if (values > 1).any():
+        log.info('Averaging drops %s. To select on one, add it to "by".', listing(values.index[values > 1]))
     attributes = dataset.attributes.drop(columns=values.index[values > 1]).iloc[[rows[0] for rows in groups]]
     return replace(dataset, samples=samples, attributes=attributes)
 
@@ -140,8 +146,29 @@ def _time_axis(dataset: Dataset) -> tuple[int, np.ndarray]:
     return position + 1, times
 
 
+def check_window(times: np.ndarray, *limits: float | None) -> None:
+    for limit in limits:
+        if limit is not None and abs(limit) > 10 * max(1, np.abs(times).max()):
+            raise InputError(
+                f"{limit:g} is far outside the data's {times[0]:g} to {times[-1]:g} s. Give times in seconds."
+            )
+
+
+def _recode(dataset: Dataset, step: Step) -> Dataset:
+    """Values that are not listed stay as they are."""
+    old = column(dataset.attributes, step["attribute"])
+    new = old.astype(object)
+    for name, values in step["into"].items():
+        new = new.mask(old.isin(matching_values(old, values, strict=False)), name)
+    if new.equals(old.astype(object)):
+        raise InputError(f'"{old.name}" has none of the values to recode. It has: {listing(ordered_values(old))}.')
+    recoded = {str(step.get("as", old.name)): tidy_values(new.to_numpy()).set_axis(old.index)}
+    return replace(dataset, attributes=dataset.attributes.assign(**recoded))
+
+
 def _crop(dataset: Dataset, step: Step) -> Dataset:
     axis, times = _time_axis(dataset)
+    check_window(times, step.get("tmin"), step.get("tmax"))
     keep = (times >= step.get("tmin", -np.inf) - 1e-9) & (times <= step.get("tmax", np.inf) + 1e-9)
     if not keep.any():
         raise InputError(f"no time point is left: the data runs from {times[0]:g} to {times[-1]:g} s.")

@@ -54,6 +54,10 @@ def _meets(values: pd.Series, condition: Any, strict: bool) -> np.ndarray:
 
 
 def _is_among(values: pd.Series, wanted: Any, strict: bool) -> np.ndarray:
+    return values.isin(matching_values(values, wanted, strict=strict)).to_numpy(bool)
+
+
+def matching_values(values: pd.Series, wanted: Any, *, strict: bool) -> list[Any]:
     present = ordered_values(values)
     keys = [value_key(value) for value in present]
     chosen = []
@@ -63,4 +67,4 @@ def _is_among(values: pd.Series, wanted: Any, strict: bool) -> np.ndarray:
         if strict and not matches:
             raise unknown("value", value, present)
         chosen += matches
-    return values.isin(chosen).to_numpy(bool)
+    return chosen

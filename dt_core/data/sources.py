@@ -11,6 +11,7 @@ from dt_core.data.dataset import Dataset
 from dt_core.data.loading import Loader, find_loader, loader_for
 from dt_core.data.paths import Found, find_inputs, has_fields, look_for
 from dt_core.errors import InputError, listing, located, unknown
+from dt_core.names import grouping_names
 
 Fields = dict[str, str]
 _PATH_PARAMETERS = ("path", "images", "mask", "events")
@@ -130,6 +131,11 @@ def _calls(keys: list[str], values: list[Any], loader: Loader) -> Iterator[tuple
         ((key, found) for key, value in zip(keys, values, strict=True) for found in _found_in(value)),
         key=lambda pair: (pair[0] not in ("path", "images"), -len(pair[1].matches[0].fields)),
     )
+    for key, found in patterns:
+        if key == "events" and (
+            unmatched := grouping_names(set(patterns[0][1].matches[0].fields) - set(found.matches[0].fields), "run")
+        ):
+            raise InputError(f"the data's path has {{{unmatched[0]}}}, so the events' path needs it too: runs differ.")
     files = {id(found): _by_fields(found) for _, found in patterns}
     leading = [found for key, found in patterns if key == patterns[0][0]]
     combinations = {tuple(match.fields.items()): None for found in leading for match in found.matches}

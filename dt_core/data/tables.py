@@ -167,7 +167,7 @@ def _named_columns(table: pd.DataFrame, names: list[str], path: str | Path) -> p
     # Mostly row numbers, which give away the class of sorted samples.
     unnamed = [place for place, name in enumerate(names) if not name or name == "Unnamed: 0"]
     if ignored := [place + 1 for place in unnamed if table[place].notna().any()]:
-        log.info("%s: ignored column %s, which has no name.", Path(path).name, listing(ignored))
+        log.info("%s: ignored the columns with no name (number %s).", Path(path).name, listing(ignored))
     return table.drop(columns=unnamed).rename(columns=dict(enumerate(names)))
 
 
@@ -175,11 +175,16 @@ def require_numbers(values: pd.Series, advice: str = "") -> None:
     """Name the first cell that keeps a column from being numbers."""
     if not pd.api.types.is_numeric_dtype(values):
         text = values.dropna()
-        wrong = text[~looks_numeric(text)]
+        wrong = text[~_looks_numeric(text)]
         wrong = wrong if len(wrong) else text[text.str.contains(",")]
         place = f'line {wrong.index[0]} has "{wrong.iloc[0]}"' if len(wrong) else "mixes decimal marks"
         raise InputError(f'column "{values.name}" must hold plain numbers, but {place}. {advice}'.strip())
 
 
-def looks_numeric(values: pd.Series) -> pd.Series:
+def word_columns(table: pd.DataFrame) -> list[str]:
+    """Columns of text; not those of numbers with a few bad cells."""
+    return [name for name in table.select_dtypes(exclude="number") if _looks_numeric(table[name].dropna()).mean() < 0.5]
+
+
+def _looks_numeric(values: pd.Series) -> pd.Series:
     return values.astype("str").str.fullmatch(_NUMBER)

@@ -16,11 +16,11 @@ _DESCRIBES_AN_AXIS = re.compile(r"t|times?|time_?points|freqs?|frequencies|ch(an
 
 
 def wanted_names(
-    samples: str | None, attributes: str | Sequence[str] | None, times: Any, present: Sequence[str]
+    samples: str | list[str] | None, attributes: str | Sequence[str] | None, times: Any, present: Sequence[str]
 ) -> list[str]:
     """Which of a file's top-level variables to read: all, if a name must be inferred or is not there."""
     if samples is not None and attributes is not None:
-        names = [samples, *as_list(attributes), *([times] if isinstance(times, str) else [])]
+        names = [*as_list(samples), *as_list(attributes), *([times] if isinstance(times, str) else [])]
         top_level = {str(name).split(".")[0] for name in names}
         if top_level.issubset(present):
             return [name for name in present if name in top_level]
@@ -57,14 +57,20 @@ def _describe(array: np.ndarray) -> str:
 
 def arrange(
     variables: Variables,
-    samples: str | None,
+    samples: str | list[str] | None,
     attributes: str | Sequence[str] | None,
     sample_axis: int | None,
     axes: Sequence[str] | None,
     times: str | Sequence[float] | None,
+    time_unit: str | None = None,
 ) -> Loaded:
     """A loader's result from named arrays. Names left out are inferred when only one reading fits."""
+    time_points = variables[_find(times, variables)].ravel() if isinstance(times, str) else times
+    described = {"names": as_list(axes) or None, "times": _in_seconds(time_points, time_unit)}
+    if isinstance(samples, list):
+        return *_one_variable_per_class(variables, samples, sample_axis), described
     named = {name: variables[_find(name, variables)] for name in as_list(attributes)}
+    named = dict(column for name, array in named.items() for column in _columns(name, array))
     array = variables[_find(samples, variables) if samples else _only_sample_array(variables, named)]
     if array.ndim == 0:
         raise InputError(f'"{samples}" is a single value, not an array of samples. {contents(variables)}')
@@ -78,9 +84,44 @@ def arrange(
         )
     if attributes is None:
         vectors = {name: vector for name, vector in vectors.items() if vector.size == array.shape[sample_axis]}
-    time_points = variables[_find(times, variables)].ravel() if isinstance(times, str) else times
-    described = {"names": as_list(axes) or None, "times": time_points}
     return np.moveaxis(array, sample_axis, 0), _by_short_name(vectors), described
+
+
+def _in_seconds(times: Any, unit: str | None) -> np.ndarray | None:
+    if unit not in (None, "s", "ms"):
+        raise InputError(f'time_unit must be "s" or "ms", not {unit!r}.')
+    if times is None:
+        return None
+    times = np.asarray(times, float)
+    if unit is None and np.abs(times).max() >= 50:
+        raise InputError(f'the times run from {times[0]:g} to {times[-1]:g}. Say "time_unit": "ms" or "s".')
+    return times / 1000 if unit == "ms" else times
+
+
+def _one_variable_per_class(
+    variables: Variables, names: list[str], axis: int | None
+) -> tuple[np.ndarray, dict[str, Any]]:
+    arrays = [variables[_find(name, variables)] for name in names]
+    shapes = {array.shape for array in arrays}
+    uneven = [place for place, sizes in enumerate(zip(*shapes, strict=False)) if len(set(sizes)) > 1]
+    axis = uneven[0] if axis is None and uneven else axis
+    if axis is None or set(uneven) - {axis % arrays[0].ndim} or len(set(map(len, shapes))) > 1:
+        raise InputError(
+            'the variables must differ only in their number of samples, on the axis that "sample_axis" names. '
+            f"{contents(dict(zip(names, arrays, strict=True)))}"
+        )
+    conditions = np.repeat([name.rpartition(".")[2] for name in names], [array.shape[axis] for array in arrays])
+    return np.concatenate([np.moveaxis(array, axis, 0) for array in arrays]), {"condition": conditions}
+
+
+def _columns(name: str, array: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    """A one-hot matrix is one attribute. Any other's columns are name_1, name_2 and so on."""
+    if array.ndim != 2 or _is_vector(array) or array.dtype.kind not in "biuf":
+        return [(name, array)]
+    table = array if len(array) >= array.shape[1] else array.T
+    if np.isin(table, (0, 1)).all() and (table.sum(axis=1) == 1).all():
+        return [(name, table.argmax(axis=1))]
+    return [(f"{name}_{number}", values) for number, values in enumerate(table.T, start=1)]
 
 
 def _find(name: str, variables: Variables) -> str:

@@ -89,8 +89,8 @@ def permutation_notes(loops: list[Loop]) -> list[str]:
             notes.append(f"permuting with {permuter.description}.")
             if permuter.is_exhaustive:
                 notes.append(
-                    f"there are only {permuter.n_labellings} distinct labellings, so all are tried. The smallest possible "
-                    f"p is {1 / permuter.n_labellings:.3g}, or more if labellings that only swap whole classes tie."
+                    f"there are only {permuter.n_labellings} distinct labellings, so all are tried. The smallest "
+                    f"possible p is {1 / permuter.n_labellings:.3g}, or more if swapping whole classes ties."
                 )
     return list(dict.fromkeys(notes))[:_MOST_NOTES]
 

@@ -98,8 +98,8 @@ def _refuse_divided_groups(parts: Sequence[Part], held: pd.Series, group_by: lis
         groups = [column(part.attributes, name) for name in group_by]
         if np.any(held.loc[part.attributes.index].groupby(groups).nunique() > 1):
             raise InputError(
-                f"it takes only part of a {group_by[0]}, so it is not independent of the rest. Hold out whole ones, as in "
-                f'{{"percent": 20, "by": "{group_by[0]}"}}.'
+                f"it takes only part of a {group_by[0]}, so it is not independent of the rest. "
+                f'Hold out whole ones, as in {{"percent": 20, "by": "{group_by[0]}"}}.'
             )
 
 

@@ -1,5 +1,6 @@
 """The three kinds of task, and the record that each returns."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -144,9 +145,8 @@ def _by_splits(loop: Loop, iteration: int, label_sets: np.ndarray) -> Iterator[t
     for splits, members in batches.values():
         numbers = np.array(members)
         for split in splits if loop.design.classes else ():
-            present = np.zeros((len(numbers), len(loop.design.classes)), bool)
-            np.put_along_axis(present, label_sets[numbers][:, split.train], True, axis=1)
-            numbers = numbers[present.all(axis=1)]
+            trained_on = label_sets[numbers][:, split.train]
+            numbers = numbers[np.all([(trained_on == c).any(axis=1) for c in range(len(loop.design.classes))], axis=0)]
         if len(numbers):
             yield splits, numbers
 
@@ -202,6 +202,8 @@ def tasks_of(plan: Plan, loop: Loop) -> list[Task]:
     ]
     if loop.permuter:
         count, small = loop.permuter.count, len(loop.design.labels) <= 2000 and len(plan.recipes) == 1
-        size = 1 if plan.learner.needs_validation else 100 if plan.learner.shares_work and small else 10
+        n_pairs = max(1, math.comb(len(loop.design.classes), 2))
+        shared = max(10, 250 // n_pairs) if plan.learner.shares_work and small else 10
+        size = 1 if plan.learner.needs_validation else shared
         tasks += [NullTask(loop.index, start, min(start + size, count)) for start in range(0, count, size)]
     return tasks

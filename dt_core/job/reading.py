@@ -44,7 +44,7 @@ def read_job_file(path: Path) -> Any:
         except OSError as error:
             raise InputError(f"cannot be read ({error.strerror}).") from error
         except UnicodeDecodeError as error:
-            raise InputError("this is not UTF-8 text. A job is a JSON file saved as UTF-8.") from error
+            raise InputError("this is not UTF-8 text. A job is a JSON file; for a data file, use init.") from error
         except json.JSONDecodeError as error:
             raise InputError(_syntax_message(error)) from error
 

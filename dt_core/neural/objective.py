@@ -40,7 +40,7 @@ class Objective:
         if len(model.outputs) > 1 or (shape != (n_classes or 1,) and (shape, n_classes) != ((1,), 2)):
             fix = 'Put {"layer_type": "Flatten"} before the Dense layers.' if len(shape) > 1 else ""
             raise InputError(
-                f"model: the network's output is {shape_text(shape)}, but {f'there are {n_classes} classes' if n_classes else 'one value is predicted'}. "
+                f"model: the network's output is {shape_text(shape)}, but {n_classes or 1} values are needed. "
                 + (fix or 'End with {"layer_type": "Dense"}, and leave its "units" out.')
             )
         self._width, self._regresses = shape[0], n_classes == 0

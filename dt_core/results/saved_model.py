@@ -33,7 +33,7 @@ class SavedModel:
     job: dict[str, Any]
 
     def predict(self, samples: Any, attributes: Any = None) -> np.ndarray:
-        """Each sample's class or value. Samples are unscaled and shaped as in training; `attributes` has any confounds."""
+        """Each sample's class or value. Samples are unscaled; `attributes` has any confounds."""
         predicted = self._apply(samples, attributes).labels
         return np.array(self.classes)[predicted] if self.classes else predicted
 

@@ -11,14 +11,14 @@ def balancing_weights(labels: np.ndarray, method: str, rng: np.random.Generator)
     """
     if method == "none" or not labels.size:
         return None
-    members = labels[..., None] == np.flatnonzero(np.bincount(labels.ravel()))
-    counts = members.sum(axis=-2, keepdims=True)
+    classes = np.flatnonzero(np.bincount(labels.ravel()))
+    members = labels == classes.reshape(-1, *[1] * labels.ndim)
+    counts = np.count_nonzero(members, axis=-1, keepdims=True)
     if counts.min() == counts.max():
         return None
     if method == "weights":
-        return labels.shape[-1] / (members.shape[-1] * (members * counts).sum(axis=-1))
+        return labels.shape[-1] / (len(classes) * (members * counts).sum(axis=0))
     order = rng.permutation(labels.shape[-1])
-    shuffled = members[..., order, :]
-    weights = np.empty(labels.shape)
-    weights[..., order] = (shuffled & (shuffled.cumsum(axis=-2) <= counts.min(axis=-1, keepdims=True))).any(axis=-1)
+    shuffled, weights = members[..., order], np.empty(labels.shape)
+    weights[..., order] = (shuffled & (shuffled.cumsum(axis=-1) <= counts.min(axis=0))).any(axis=0)
     return weights

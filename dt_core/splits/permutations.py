@@ -53,14 +53,19 @@ class Permuter:
 
     def label_sets(self, start: int, stop: int) -> np.ndarray:
         """Permutations × samples. Each depends only on the seed and its own number."""
-        draw = self._enumerated if self.is_exhaustive else self._random
-        return np.array([draw(number) for number in range(start, stop)])[:, self.unit_of_sample]
-
-    def _random(self, number: int) -> np.ndarray:
-        rng = generator(*self.seed, "permutation", number)
+        if self.is_exhaustive:
+            return np.array([self._enumerated(number) for number in range(start, stop)])[:, self.unit_of_sample]
+        rng = generator(*self.seed, "permutations")
+        # One stream, with a stretch of it for each permutation.
+        rng.bit_generator.advance(start * len(self.strata))  # type: ignore[attr-defined]
+        keys = rng.random((stop - start, len(self.strata)))
         if self.rotates:
-            return np.concatenate([np.roll(labels, rng.integers(len(labels))) for labels in self._by_stratum])
-        return self.unit_labels[np.argsort(self.strata + rng.random(len(self.strata)))]
+            sizes = np.bincount(self.strata)[self.strata]
+            firsts = np.searchsorted(self.strata, self.strata)
+            order = firsts + (np.arange(len(sizes)) - firsts + (keys[:, firsts] * sizes).astype(int)) % sizes
+        else:
+            order = np.argsort(self.strata + keys, axis=1)
+        return self.unit_labels[order[:, self.unit_of_sample]]
 
     def _enumerated(self, number: int) -> np.ndarray:
         """Counts on from the true labelling, with a digit per stratum."""

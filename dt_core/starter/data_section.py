@@ -9,18 +9,22 @@ from dt_core.data.loading import loader_for
 from dt_core.data.matlab import is_fieldtrip, read_matlab
 from dt_core.data.paths import find_inputs, look_for
 from dt_core.data.sources import names_a_table
-from dt_core.data.tables import read_table
-from dt_core.errors import InputError
+from dt_core.data.tables import read_table, word_columns
+from dt_core.errors import InputError, located
 from dt_core.job.schema import Settings
 
 Load = Callable[[Settings], Dataset]
-TARGET_NAMES = re.compile(r"categor(y|ies)|cond(ition)?s?|labels?|targets?|class(es)?|trial_?type|event|task|y", re.I)
-_BOOKKEEPING = re.compile(r"(trial|sample|epoch|row)?[ _]?(id|no|nr|num|number|index|idx)?|onset|duration|rt", re.I)
+TARGET_NAMES = re.compile(
+    r"categor(y|ies)|cond(ition)?s?|labels?|targets?|class(es)?|trial_?type|event|task|group|diagnosis|y", re.I
+)
+_TIMING = re.compile(r"onset|duration|rt|response_time", re.I)
 _ENTITIES = {"sub": "subject", "ses": "session", "run": "run"}
 _MOST_TABLES_TRIED, _LARGEST_TABLE_TRIED = 20, 2**24
 
 
 def propose_data(name: str, load: Load) -> tuple[Settings, Dataset]:
+    if Path(name).is_dir():
+        raise InputError(f'{name} is a folder. Give one of its files, or a pattern in quotes such as "{name}/*.nii".')
     pattern = _with_siblings(name)
     first = find_inputs(pattern, Path()).matches[0].path
     loader = loader_for(first.name)
@@ -70,9 +74,10 @@ def _mask_near(path: Path) -> str | None:
 
 
 def _describing_columns(path: Path) -> list[str]:
-    table = read_table(path)
-    text = table.select_dtypes(exclude="number")
-    return [name for name in table if name in text or TARGET_NAMES.fullmatch(name) or _BOOKKEEPING.fullmatch(name)]
+    with located(path):
+        table = read_table(path)
+    words = word_columns(table)
+    return [name for name in table if name in words or TARGET_NAMES.fullmatch(name) or _TIMING.fullmatch(name)]
 
 
 def _tables_near(path: Path, n_samples: int) -> list[Settings]:

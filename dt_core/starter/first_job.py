@@ -7,14 +7,15 @@ import pandas as pd
 
 from dt_core.data.dataset import Dataset
 from dt_core.data.selection import ordered_values
-from dt_core.errors import InputError, listing, shape_text
+from dt_core.errors import InputError, counted, listing, shape_text
 from dt_core.job.schema import Settings
-from dt_core.names import is_grouping_name
+from dt_core.names import grouping_names, is_grouping_name
 from dt_core.starter.data_section import TARGET_NAMES
 
 _MOST_CLASSES = 50
 _FEWEST_PER_CLASS = 4
 _MOST_FOLDS = 20
+_SHIFT_NOTE = " The shift step allows for the haemodynamic lag: remove it if your onsets do so already."
 
 
 def description(dataset: Dataset) -> Iterator[str]:
@@ -28,7 +29,7 @@ def description(dataset: Dataset) -> Iterator[str]:
     if axes.grid:
         yield f"Grid: {shape_text(axes.grid)} voxels" + (f", a volume every {axes.tr:g} s" if axes.tr else "")
     for name, values in dataset.attributes.items():
-        yield f"Attribute {name}: {values.nunique()} values ({listing(ordered_values(values), 10)})"
+        yield f"Attribute {name}: {counted(values.nunique(), 'value')} ({listing(ordered_values(values), 10)})"
 
 
 def proposals(data: Settings, dataset: Dataset) -> Iterator[Settings]:
@@ -37,9 +38,10 @@ def proposals(data: Settings, dataset: Dataset) -> Iterator[Settings]:
     groupings = [
         name for name in attributes if is_grouping_name(name) and 1 < attributes[name].nunique() < len(attributes)
     ]
-    subjects = [name for name in groupings if name.lower().startswith("subject")][:1]
+    subjects = grouping_names(groupings, "subject")[:1]
     runs = sorted(set(groupings) - set(subjects), key=lambda name: (not re.match("run", name, re.I), name))
     data = {**data, **_preparation(data, dataset, runs), **_selection(attributes[target])}
+    shifts = any(step["step"] == "shift" for step in data.get("prepare", ()))
     within = {"loop_over": subjects[0]} if subjects else {}
     designs = [{**_grouped(attributes, name), **within} for name in runs]
     if not runs:
@@ -50,7 +52,7 @@ def proposals(data: Settings, dataset: Dataset) -> Iterator[Settings]:
     designs += [_grouped(attributes, name) for name in runs if subjects]
     for design in designs:
         yield {
-            "comment": "A first job. Check classify_over and group_by against your design.",
+            "comment": "Check classify_over and group_by against your design." + _SHIFT_NOTE * shifts,
             "data": data,
             "model": {"classifier": {"classifier_type": "LDA"}},
             "analysis": {"classify_over": target, **design},
@@ -68,7 +70,11 @@ def _target(attributes: pd.DataFrame) -> str:
             f"no attribute has two or more classes of at least {_FEWEST_PER_CLASS} samples, so there is nothing to "
             'decode yet. Labels can come from a table ("attributes") or a BIDS events file: see docs/data.md.'
         )
-    return str(min(usable, key=lambda name: (not TARGET_NAMES.fullmatch(name), attributes[name].dtype.kind in "iuf")))
+
+    def unlikeliness(name: str) -> tuple[bool, bool, int]:
+        return not TARGET_NAMES.fullmatch(name), attributes[name].dtype.kind in "iuf", attributes[name].nunique()
+
+    return min(map(str, usable), key=unlikeliness)
 
 
 def _selection(labels: pd.Series) -> Settings:

@@ -12,15 +12,16 @@ def accuracy(true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
 
 def balanced_accuracy(true: np.ndarray, predicted: np.ndarray, n_classes: int) -> np.ndarray:
     """The mean recall; undefined if a class was not tested."""
-    members = true[..., None] == np.arange(n_classes)
-    return ratio((members & (true == predicted)[..., None]).sum(axis=-2), members.sum(axis=-2)).mean(axis=-1)
+    members = true[..., None, :] == np.arange(n_classes)[:, None]
+    return ratio((members & (true == predicted)[..., None, :]).sum(axis=-1), members.sum(axis=-1)).mean(axis=-1)
 
 
 def auc(true: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Each class against the rest, averaged over classes; undefined if a class was not tested."""
-    members = true[..., None, :] == np.arange(scores.shape[-1])[:, None]
+    first = int(scores.shape[-1] == 2)  # two classes mirror each other
+    members = true[..., None, :] == np.arange(first, scores.shape[-1])[:, None]
     n_members = members.sum(axis=-1)
-    wins = (_mid_ranks(scores.swapaxes(-1, -2)) * members).sum(axis=-1) - n_members * (n_members - 1) / 2
+    wins = (_mid_ranks(scores[..., first:].swapaxes(-1, -2)) * members).sum(axis=-1) - n_members * (n_members - 1) / 2
     return ratio(wins, n_members * (true.shape[-1] - n_members)).mean(axis=-1)
 
 

@@ -36,9 +36,7 @@ def show_plan(plan: Plan) -> None:
     tuned = f", each after trying {len(plan.recipes)} combinations in inner folds" if len(plan.recipes) > 1 else ""
     say(f"  Fits: {plan.n_fits}{tuned}, on the {plan.learner.device}")
     if counts := [loop.permuter.count for loop in plan.loops if loop.permuter]:
-        say(
-            f"  Permutations: {listing(dict.fromkeys(counts), 5)}. The smallest possible p is {1 / (max(counts) + 1):.3g}"
-        )
+        say(f"  Permutations: {listing(dict.fromkeys(counts), 5)}. Smallest possible p: {1 / (max(counts) + 1):.3g}")
     say("\nSamples per split (fewest to most, before balancing):")
     show_table(pd.concat([_class_counts(loop) for loop in plan.loops]))
     if plan.layers:

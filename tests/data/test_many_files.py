@@ -152,7 +152,7 @@ def test_tables_join_by_row_for_the_study_or_for_each_subject():
         (
             lambda t: t.drop(index=3),
             ["subject", "run", "trial"],
-            "no row for 1 samples. The first has subject 1, run 1, trial 3",
+            "no row for 1 of the samples. The first: subject 1, run 1, trial 3",
         ),
         (lambda t: t, ["subject", "trial"], "subject 1, trial 0 is at both line 2 of t.csv and line 14"),
         (lambda t: t.assign(trial=t.trial.mask(t.index == 5)), "trial", 'key "trial" is empty at line 7'),

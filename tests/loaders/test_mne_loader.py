@@ -57,6 +57,7 @@ def test_events_from_a_bids_table(raw):
         ({"reject": 100}, "in volts"),
         ({"reject": 1e-9}, "all 4 epochs exceed"),
         ({"filter": 30}, "two values"),
+        ({"filter": [30, 1]}, "low below high"),
         ({"filter": [1, 80]}, "Nyquist"),
         ({"tmax": 800}, "none of its 5 events"),
     ],

@@ -37,8 +37,9 @@ def test_a_table_s_labels_and_trial_numbers_are_not_features(command):
         .assign(Trial=range(72), label=labels, subject=np.arange(72) % 12)
     )
     table.to_csv("patients.csv", index=False)
-    job, _ = first_job(command, "patients.csv")
-    assert job["data"]["loader_params"]["attributes"] == ["Trial", "label"]
+    job, text = first_job(command, "patients.csv")
+    assert job["data"]["loader_params"]["attributes"] == ["label"]
+    assert "Features: v0, v1" in text and "and 10 more" in text
     assert job["analysis"]["group_by"] == "subject"
 
 

@@ -13,6 +13,8 @@ def test_many_label_sets_equal_scikit_learn_with_ties(n_classes, seed):
     rng = np.random.default_rng(seed)
     true = rng.permuted(np.tile(np.minimum(np.arange(30) // 4, n_classes - 1), (3, 1)), axis=1)
     scores = rng.integers(rng.integers(1, 6), size=(3, 30, n_classes)).astype(float)
+    if n_classes == 2:
+        scores[..., 0] = -scores[..., 1]
     predicted = scores.argmax(axis=-1)
     balanced = [reference.balanced_accuracy_score(*pair) for pair in zip(true, predicted, strict=True)]
     areas = [reference.roc_auc_score(np.eye(n_classes)[y], s) for y, s in zip(true, scores, strict=True)]
