@@ -2,8 +2,11 @@
 
 import argparse
 import os
+import signal
 import sys
-from collections.abc import Callable, Sequence
+import traceback
+from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -18,31 +21,48 @@ INTERRUPTED = 130
 
 def run(arguments: argparse.Namespace) -> int:
     """Run jobs. `run` may be left out."""
-    results, comparisons = [], {}
-
-    def run_one(job: Any, analysis: Any) -> None:
-        with progress_bar(analysis.name, quiet=arguments.quiet) as progress:
-            results.append(job.run_one(analysis, progress))
-        comparisons.update(job.comparisons)
-        log.info("%s: results are in %s", analysis.name, analysis.output.folder / f"{analysis.name}_*")
-
-    status = _for_each_analysis(arguments, run_one)
+    job, results, errors = _read_job(arguments), {}, []
+    options = {"workers": arguments.workers, "cluster": arguments.cluster, "shard": arguments.shard}
+    name = job.analyses[0].name if len(job.analyses) == 1 else f"{len(job.analyses)} analyses"
+    with progress_bar(name, quiet=arguments.quiet) as progress, closing(job.outcomes(progress, **options)) as outcomes:
+        for analysis, outcome in outcomes:
+            if isinstance(outcome, Exception):
+                errors.append(_report(outcome, arguments, job.place(analysis)))
+            elif outcome:
+                results[analysis] = outcome.headline  # whole results would pile up in a long batch
+                log.info("%s: results are in %s", analysis.name, analysis.output.folder / f"{analysis.name}_*")
     if results and not arguments.quiet:
         from dt_core.terminal.overview import show_results
 
-        show_results(results, comparisons)
-    return status
+        show_results(
+            {analysis.name: results[analysis] for analysis in job.analyses if analysis in results}, job.comparisons
+        )
+    return _worst(errors, len(job.analyses))
 
 
 def check(arguments: argparse.Namespace) -> int:
     """Show what jobs would do, without training."""
+    job, errors = _read_job(arguments), []
+    job.validate()
+    from dt_core.terminal.overview import show_plan
 
-    def check_one(job: Any, analysis: Any) -> None:
-        from dt_core.terminal.overview import show_plan
+    for analysis, following in zip(job.analyses, [*job.analyses[1:], None], strict=True):
+        try:
+            with located(job.place(analysis)):
+                show_plan(analysis.plan())
+        except Exception as error:
+            errors.append(_report(error, arguments, job.place(analysis)))
+        if following and following.data is not analysis.data:
+            analysis.data.release()
+    return _worst(errors, len(job.analyses))
 
-        show_plan(analysis.plan())
 
-    return _for_each_analysis(arguments, check_one)
+def status(arguments: argparse.Namespace) -> int:
+    """List the jobs of an output folder: done, running, stopped, or failed and why."""
+    from dt_core.results.status import status_table
+
+    show_table(status_table(arguments.folder))
+    return 0
 
 
 def summarize(arguments: argparse.Namespace) -> int:
@@ -83,7 +103,7 @@ def simulate(arguments: argparse.Namespace) -> int:
     return 0
 
 
-COMMANDS = {command.__name__: command for command in (run, check, summarize, compare, init, simulate)}
+COMMANDS = {command.__name__: command for command in (run, check, status, summarize, compare, init, simulate)}
 
 
 def _write_first_job(name: str) -> int:
@@ -116,30 +136,25 @@ def _write_first_job(name: str) -> int:
     raise InputError(f"found no analysis that this data supports as it is: {refusals[0]}")
 
 
-def _for_each_analysis(arguments: argparse.Namespace, action: Callable[[Any, Any], None]) -> int:
+def _read_job(arguments: argparse.Namespace) -> Any:
     from dt_core.job.loading import read_jobs
 
     changes = dict(map(parse_change, arguments.set))
     read_jobs(arguments.jobs, changes)  # reports a typing mistake before the slow imports
     from dt_job import DTJob
 
-    job = DTJob(arguments.jobs, output=arguments.output, changes=changes, confirm=arguments.confirm)
-    job.validate()
-    statuses = []
-    for analysis in job:
-        try:
-            with located(job.place(analysis)):
-                action(job, analysis)
-        except Exception as error:
-            statuses.append(_report(error, arguments, job.place(analysis)))
-    if statuses and len(job.analyses) > 1:
-        log.error("%d of %d analyses failed.", len(statuses), len(job.analyses))
+    return DTJob(arguments.jobs, output=arguments.output, changes=changes, confirm=arguments.confirm)
+
+
+def _worst(statuses: list[int], n_analyses: int) -> int:
+    if statuses and n_analyses > 1:
+        log.error("%d of %d analyses failed.", len(statuses), n_analyses)
     return max(statuses, default=0)
 
 
 def _report(error: Exception, arguments: argparse.Namespace, place: str = "") -> int:
     if arguments.debug:
-        messages.print_exception()
+        messages.print("".join(traceback.format_exception(error)))
     if isinstance(error, DelineateError):
         log.error("%s", error)
         return error.exit_status
@@ -175,6 +190,10 @@ def _parser() -> argparse.ArgumentParser:
         add[name]("--output", metavar="DIR", help="write here, whatever the jobs say")
         add[name]("--set", action="append", default=[], metavar="KEY=VALUE", help="such as analysis.nits=10")
         add[name]("--confirm", action="store_true", help="train on the rest, and test on the holdout")
+    add["run"]("--workers", type=int, metavar="N", help="the most tasks at once; one per granted core unless told")
+    add["run"]("--cluster", metavar="WHERE", help="tcp://host:port of a Dask scheduler, or a cluster file")
+    add["run"]("--shard", metavar="I/N", help="do the I-th of N shares of the work, in an array job")
+    add["status"]("folder", nargs="?", default=Path("results"), type=Path, metavar="DIR")
     add["compare"]("results", nargs="+", type=Path, metavar="RESULTS", help="a result's file or stem, or a folder")
     add["summarize"]("paths", nargs="+", type=Path, metavar="PATH", help="an acc_summary file, or a folder")
     add["init"]("data", nargs="?", metavar="DATA", help="a data file, or a pattern such as sub-{subject}.mat")
@@ -195,6 +214,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             parser.error(f'there is no command or file "{words[0]}". {hint}')
         words.insert(0, "run")
     arguments = parser.parse_args(words)
+    if argv is None:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # how a cluster says that time is up
     with showing_messages(quiet=arguments.quiet):
         try:
             return COMMANDS[arguments.command](arguments)

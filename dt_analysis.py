@@ -14,10 +14,10 @@ from dt_core.errors import InputError, listing, located, log
 from dt_core.execution.fitting import Workload
 from dt_core.execution.plan import Loop, Plan, Recipe
 from dt_core.execution.planning import Subset, model_layout, permutation_notes, plan_loop
-from dt_core.execution.runner import Progress, run_tasks
-from dt_core.execution.store import Store
+from dt_core.execution.scheduler import Progress, Run, Work, records_of, run_to_end
+from dt_core.execution.shards import Shard
 from dt_core.execution.subsets import cut_subsets
-from dt_core.execution.tasks import PatternTask, tasks_of
+from dt_core.execution.tasks import PatternRecord, PatternTask, Task, tasks_of
 from dt_core.job.reading import set_path
 from dt_core.job.rules import resolve_analysis
 from dt_core.job.schema import Settings
@@ -106,17 +106,29 @@ class DTAnalysis(Section):
             job["output"] = self.output.resolved()
         return Plan(self.name, job, loops, recipes, classes, layers[0])
 
-    def run(self, progress: Progress | None = None) -> Result:
-        """`progress` is called with the number of tasks done and the number in all."""
-        plan = self.plan()
+    def run(
+        self, progress: Progress | None = None, *, workers: int | None = None, cluster: str | None = None
+    ) -> Result:
+        """`progress` is called with the tasks done and the tasks in all. The rest are as on the command line."""
+        return run_to_end(self.running(), workers, cluster, progress)
+
+    def running(self, shard: Shard | None = None) -> Run:
+        """The run, for a Scheduler to drive. It returns the result, or None if other shards have yet to finish."""
         try:
-            result = (
-                self._run_and_write(plan, self.output, progress) if self.output else self._run(plan, None, progress)
-            )
-        finally:
-            for recipe in plan.recipes:
-                recipe.learner.release()
-        for warning in result.warnings:
+            plan = self.plan()
+            try:
+                if self.output:
+                    result = yield from self._run_and_write(plan, self.output, shard)
+                else:
+                    result = self._result(plan, (yield Work(plan, self._tasks(plan))))
+            finally:
+                for recipe in plan.recipes:
+                    recipe.learner.release()
+        except Exception as error:
+            if isinstance(self.output, DTOutput):
+                self.output.record_failure(error)
+            raise
+        for warning in result.warnings if result else ():
             log.warning("%s: %s", self.name, warning)
         return result
 
@@ -179,33 +191,45 @@ class DTAnalysis(Section):
                 return found
         return None
 
-    def _run(self, plan: Plan, store: Store | None, progress: Progress | None) -> Result:
-        tasks = [task for loop in plan.loops for task in tasks_of(plan, loop)]
-        pattern_tasks = [PatternTask(loop.index) for loop in plan.loops]
-        patterns: Any = partial(run_tasks, plan, pattern_tasks, None, None)  # left until they are asked for
-        if self.output and "patterns" in self.output.files(plan):
-            records = run_tasks(plan, sorted([*tasks, *pattern_tasks], key=lambda task: task.loop), store, progress)
-            patterns = partial(list, [record for record in records if isinstance(record, PatternTask.record)])
-        else:
-            records = run_tasks(plan, tasks, store, progress)
-        return Result(plan, records, self.data.inputs(), patterns)
+    def _tasks(self, plan: Plan) -> list[Task]:
+        wants_patterns = self.output and "patterns" in self.output.files(plan)
+        return [
+            task
+            for loop in plan.loops
+            for task in (*tasks_of(plan, loop), *([PatternTask(loop.index)] if wants_patterns else ()))
+        ]
 
-    def _run_and_write(self, plan: Plan, output: DTOutput, progress: Progress | None) -> Result:
-        with output.claim(plan, self._identity(plan)) as store:
+    def _result(self, plan: Plan, records: list[Any]) -> Result:
+        """Patterns that no file needed are left until they are asked for."""
+        patterns = [record for record in records if isinstance(record, PatternRecord)]
+        later = partial(records_of, Work(plan, [PatternTask(loop.index) for loop in plan.loops]))
+        return Result(plan, records, self.data.inputs(), patterns.copy if patterns else later)
+
+    def _run_and_write(self, plan: Plan, output: DTOutput, shard: Shard | None) -> Run:
+        tasks = self._tasks(plan)
+        with output.claim(plan, self._identity(plan), [task.name for task in tasks], shard) as store:
             if all(path.exists() for path in output.paths(plan)):
                 log.info("%s: already done; the results in %s are up to date.", self.name, output.folder)
-            result = self._run(plan, store, progress)
-            store.save(OUTLINE, result.outline)
-            for loop, path in zip(plan.loops, output.model_files(plan), strict=False):
-                if not path.exists():
-                    self._refit(plan, loop).save(path)
-            unchanged = self._origin and self._origin[1] == self._sections()
-            output.write(result, plan, self._origin[0] if self._origin and unchanged else self._sections())
+            if shard:
+                yield Work(plan, shard.share(self.name, tasks), store)
+                stored = store.stored()
+                late = {shard.owner(self.name, place) for place, task in enumerate(tasks) if task.name not in stored}
+                if late:
+                    log.info("%s: the tables wait for shard %s of %d.", self.name, listing(sorted(late)), shard.count)
+                    return None
+            result = self._result(plan, (yield Work(plan, tasks, store)))
+            with store.lock():  # two shards may finish together
+                for loop, path in zip(plan.loops, output.model_files(plan), strict=False):
+                    if not path.exists():
+                        self._refit(plan, loop).save(path)
+                store.save(OUTLINE, result.outline)
+                unchanged = self._origin and self._origin[1] == self._sections()
+                output.write(result, plan, self._origin[0] if self._origin and unchanged else self._sections())
         return result
 
     def _refit(self, plan: Plan, loop: Loop) -> SavedModel:
         with one_thread():
-            fit = Workload(plan, loop, threading.Event()).refit()
+            fit = Workload(plan, loop, loop.part.matrix(), threading.Event()).refit()
             for warning in fit.fitted.warnings:
                 log.warning("%s: In the saved model: %s", self.name, warning)
             model, transforms = fit.fitted.standalone(fit.lesson.fold), fit.prepared.transforms
@@ -216,13 +240,20 @@ class DTAnalysis(Section):
         return {name: section.as_written() for name, section in sections.items() if section}
 
     def _identity(self, plan: Plan) -> Settings:
-        """Equal for runs that compute the same numbers."""
+        """Equal for runs whose tasks compute the same numbers, however many of them there are."""
         analysis = json.loads(json.dumps(plan.settings, default=repr))
         analysis.get("backend_options", {}).pop("verbose", None)
+        del analysis["nits"]
+        analysis.setdefault("permutations", {}).pop("n", None)
         model = json.dumps(plan.job["model"], sort_keys=True, default=repr)
         if self.model.custom is not None:
             model = uuid.uuid4().hex  # nothing can tell whether an object from a script still does what it did
-        return {"data": [loop.digest for loop in plan.loops], "model": model, "analysis": analysis}
+        return {
+            "data": [loop.digest for loop in plan.loops],
+            "loader": self.data.loader_digest(),
+            "model": model,
+            "analysis": analysis,
+        }
 
 
 def _loop_name(part: Part, settings: Settings) -> str:

@@ -1,5 +1,6 @@
 """DTData: samples, one attribute table, and named axes."""
 
+import hashlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -75,6 +76,13 @@ class DTData(Section):
             paths[:0] = [path for source in origin.calls for path in source.inputs]
             paths += [] if origin.loader.built_in else [origin.loader.file]
         return list(dict.fromkeys(paths))
+
+    def loader_digest(self) -> str | None:
+        """Of the source of a user's own loader."""
+        origin = self._find_files()[1]
+        if isinstance(origin, Dataset) or origin.loader.built_in:
+            return None
+        return hashlib.sha256(origin.loader.file.read_bytes()).hexdigest()
 
     def load(self) -> Dataset:
         """All the samples: read, joined to their attributes, prepared and selected."""

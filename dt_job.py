@@ -1,6 +1,8 @@
 """DTJob: turns job files into DTData, DTModel, DTAnalysis and DTOutput, and runs them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +10,10 @@ import pandas as pd
 
 from dt_analysis import DTAnalysis
 from dt_core.errors import InputError, located, log
-from dt_core.execution.runner import Progress
+from dt_core.execution.scheduler import Progress, Run, Scheduler
+from dt_core.execution.shards import Shard
 from dt_core.job.loading import Entry, JobSource, read_jobs
-from dt_core.results.comparison import Outline, compare
+from dt_core.results.comparison import OUTLINE, Outline, compare
 from dt_core.results.result import Result
 from dt_data import DTData
 from dt_model import DTModel
@@ -36,7 +39,6 @@ class DTJob:
         self.analyses: list[DTAnalysis] = []
         self._places: dict[DTAnalysis, str] = {}
         self._families: dict[DTAnalysis, tuple[str, list[DTAnalysis]]] = {}
-        self._outlines: dict[DTAnalysis, Outline] = {}
         self.comparisons: dict[str, pd.DataFrame] = {}
         moved: dict[str, Any] = {} if output is None else {"output.output_location": str(output)}
         for entry in read_jobs(source, {**(changes or {}), **moved, **({"analysis.confirm": True} if confirm else {})}):
@@ -70,35 +72,56 @@ class DTJob:
         if faults:
             raise InputError("\n".join(faults))
 
-    def __iter__(self) -> Iterator[DTAnalysis]:
-        """The analyses in turn. Data is let go once the next analysis does not need it."""
-        for analysis, following in zip(self.analyses, [*self.analyses[1:], None], strict=False):
-            yield analysis
-            if following is None or following.data is not analysis.data:
-                analysis.data.release()
-
-    def run(self) -> list[Result]:
+    def run(
+        self, progress: Progress | None = None, *, workers: int | None = None, cluster: str | None = None
+    ) -> list[Result]:
         """One result per analysis. The first failure is raised; finished work is kept."""
-        self.validate()
-        results = []
-        for analysis in self:
-            with located(self.place(analysis)):
-                results.append(self.run_one(analysis))
-        return results
+        results = {}
+        with closing(self.outcomes(progress, workers=workers, cluster=cluster)) as outcomes:
+            for analysis, outcome in outcomes:
+                if isinstance(outcome, Exception):
+                    raise outcome
+                results[analysis] = outcome
+        return [results[analysis] for analysis in self.analyses]
 
-    def run_one(self, analysis: DTAnalysis, progress: Progress | None = None) -> Result:
-        """The last of a job's models to finish also gets them compared."""
-        result = analysis.run(progress)
+    def outcomes(
+        self,
+        progress: Progress | None = None,
+        *,
+        workers: int | None = None,
+        cluster: str | None = None,
+        shard: str | None = None,
+    ) -> Generator[tuple[DTAnalysis, Any]]:
+        """Each analysis as it ends, with its result, the exception that stopped it, or None if it waits for shards."""
+        own_shard, analyses = Shard.parse(shard) if shard else None, list(self.analyses)
+        with Scheduler(workers, cluster, progress) as scheduler:
+            self.validate()
+            users, ended = Counter(analysis.data for analysis in analyses), set()
+            for number, outcome in scheduler.outcomes([self._running(analysis, own_shard) for analysis in analyses]):
+                analysis = analyses[number]
+                users[analysis.data] -= 1
+                if not users[analysis.data]:
+                    analysis.data.release()
+                if not isinstance(outcome, Exception):
+                    ended.add(analysis)
+                    self._compare_family(analysis, ended)
+                yield analysis, outcome
+
+    def _running(self, analysis: DTAnalysis, shard: Shard | None) -> Run:
+        with located(self.place(analysis)):
+            return (yield from analysis.running(shard))
+
+    def _compare_family(self, analysis: DTAnalysis, ended: set[DTAnalysis]) -> None:
+        """Once all of a job's models are done, here or in other shards."""
         stem, family = self._families.get(analysis, ("", []))
-        family = [member for member in family if member in self.analyses]
-        if len(family) > 1:
-            self._outlines[analysis] = result.outline
-            if all(member in self._outlines for member in family):
-                self.comparisons[stem] = compare([self._outlines.pop(member) for member in family], strict=False)
-                if analysis.output:
-                    output = DTOutput(output_location=analysis.output.folder, output_filename_stem=stem)
-                    output.write_comparison(self.comparisons[stem])
-        return result
+        family = [member for member in family if member in self.analyses and member.output]
+        if len(family) > 1 and ended.issuperset(family):
+            outputs = [member.output for member in family if member.output]
+            outlines = [outline for output in outputs if (outline := output.store.load(OUTLINE, Outline))]
+            if len(outlines) == len(family):
+                self.comparisons[stem] = compare(outlines, strict=False)
+                output = DTOutput(output_location=outputs[0].folder, output_filename_stem=stem)
+                output.write_comparison(self.comparisons[stem], beside=outputs[0])
 
     def _shared_stems(self) -> Sequence[str]:
         owners: dict[tuple[Path, str], DTAnalysis] = {}

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
@@ -10,20 +11,27 @@ from typing import Any
 
 import pandas as pd
 
-from dt_core.errors import InputError, listing, log
+from dt_core.errors import DelineateError, InputError, listing, log
 from dt_core.execution.plan import Plan
+from dt_core.execution.shards import Shard
 from dt_core.execution.store import STORE_FOLDER, Manifest, Store
 from dt_core.files import write_json
 from dt_core.job.schema import Settings, section_schema
 from dt_core.job.section import Section
 from dt_core.names import portable
+from dt_core.results.comparison import OUTLINE
 from dt_core.results.confirmations import record_confirmation
 from dt_core.results.places import write_volumes
 from dt_core.results.result import Result
 from dt_core.results.tsv import tsv_bytes, write_tsv
 
+_WHOLE_RUN = "run"
 _ONLY_ON_REQUEST = ("trained_model",)
 _READ_BY_MATLAB = ("scores", "labels")  # dlmread takes NaN, but not NA
+
+
+class StemInUseError(InputError):
+    """Not a failure of the run that has the stem."""
 
 
 class DTOutput(Section):
@@ -41,6 +49,10 @@ class DTOutput(Section):
     @property
     def stem(self) -> str:
         return self.output_filename_stem or "job"
+
+    @property
+    def store(self) -> Store:
+        return Store(self.folder, self.stem)
 
     def resolved(self) -> Settings:
         return {**self.settings(), "output_filename_stem": self.stem}
@@ -90,27 +102,39 @@ class DTOutput(Section):
         return [self.folder / name for name in names]
 
     @contextmanager
-    def claim(self, plan: Plan, identity: Settings) -> Iterator[Store]:
-        """Hold the stem for this run. Files of any other work under it are moved aside first."""
-        from filelock import FileLock, Timeout
-
-        store = Store(self.folder, self.stem)
-        lock = FileLock(store.folder.with_name(f".{self.stem}.lock"), blocking=False)
-        try:
-            store.folder.parent.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout as error:
-            raise InputError(
-                f'output: another run is writing "{self.stem}" in {self.folder}. Wait for it, or use another stem.'
-            ) from error
-        except OSError as error:
-            raise InputError(f"output.output_location: cannot write in {self.folder} ({error.strerror}).") from error
-        try:
-            names = [path.name for path in self.paths(plan)]
-            store.write_manifest(Manifest(identity, self._make_room(store, identity, names)))
+    def claim(self, plan: Plan, identity: Settings, tasks: list[str], shard: Shard | None = None) -> Iterator[Store]:
+        """Hold the stem for this run, or for this shard of it. Files of any other work under it are moved aside."""
+        store, own_run = self.store, f"shard {shard.number} of {shard.count}" if shard else _WHOLE_RUN
+        extent = {"nits": plan.settings["nits"], "permutations": plan.settings.get("permutations", {}).get("n", 0)}
+        wanted = Manifest(identity, extent, [path.name for path in self.paths(plan)], tasks)
+        with ExitStack() as held:
+            try:
+                with store.lock():
+                    earlier = store.manifest()
+                    same = earlier is not None and (earlier.identity, earlier.extent) == (identity, extent)
+                    for other in store.runs_under_way():
+                        is_fellow = shard and other != own_run and other.endswith(f" of {shard.count}")
+                        if not (same and is_fellow):
+                            raise StemInUseError(
+                                f'output: another run is writing "{self.stem}" in {self.folder}. '
+                                "Wait for it, or use another stem."
+                            )
+                    held.enter_context(store.lock(own_run))
+                    if (manifest := self._make_room(earlier, wanted)) != earlier:
+                        store.write_manifest(manifest)
+                    store.set_failure(None)
+            except OSError as error:
+                raise InputError(
+                    f"output.output_location: cannot write in {self.folder} ({error.strerror})."
+                ) from error
             yield store
-        finally:
-            lock.release()
+
+    def record_failure(self, error: Exception) -> None:
+        """For `status`."""
+        if not isinstance(error, StemInUseError):
+            with suppress(InputError):  # a stem that is no file name
+                self.resolved()
+                self.store.set_failure(str(error) if isinstance(error, DelineateError) else repr(error))
 
     def write(self, result: Result, plan: Plan, job_as_written: Settings) -> None:
         """Write the files that are not there yet. Those that are came from the same work."""
@@ -130,27 +154,33 @@ class DTOutput(Section):
                 write_tsv(path, getattr(result, kind), "NaN" if kind in _READ_BY_MATLAB else "NA")
         result.files = self.paths(plan)
 
-    def write_comparison(self, table: pd.DataFrame) -> None:
+    def write_comparison(self, table: pd.DataFrame, beside: "DTOutput") -> None:
+        """`beside` is the output of one of the models, whose lock keeps two shards from writing at once."""
         path = self.folder / f"{self.stem}_comparison.tsv"
-        if path.exists() and path.read_bytes() != tsv_bytes(table):
-            self._supersede([Path(path.name)], "the comparison changed")
-        write_tsv(path, table)
+        with beside.store.lock():
+            if path.exists() and path.read_bytes() != tsv_bytes(table):
+                self._supersede([Path(path.name)], "the comparison changed")
+            write_tsv(path, table)
 
-    def _make_room(self, store: Store, identity: Settings, names: list[str]) -> list[str]:
-        """Returns the names of all files that this work owns."""
-        earlier = store.manifest()
-        if earlier and earlier.identity == identity:
-            self._supersede([Path(name) for name in names if name not in earlier.files], "other files had these names")
-            return list(dict.fromkeys([*earlier.files, *names]))
-        changed = [key for key in identity if earlier and earlier.identity.get(key) != identity[key]]
-        in_the_way = [
-            *map(Path, dict.fromkeys([*(earlier.files if earlier else ()), *names])),
+    def _make_room(self, earlier: Manifest | None, wanted: Manifest) -> Manifest:
+        """Returns the manifest, with all the files that this work owns."""
+        own_store, names = (
             Path(STORE_FOLDER, self.stem),
-        ]
-        self._supersede(
-            in_the_way, f"the {' and '.join(changed)} changed" if changed else "other files had these names"
+            list(dict.fromkeys([*(earlier.files if earlier else ()), *wanted.files])),
         )
-        return names
+        if earlier is None:
+            self._supersede(
+                [*map(Path, names), own_store], "there were files of these names, from no job that it knows"
+            )
+        elif changes := list(_changes(earlier.identity, wanted.identity)):
+            self._supersede([*map(Path, names), own_store], f"the {listing(changes, 5)} changed")
+        elif changes := list(_changes(earlier.extent, wanted.extent)):
+            reason = f"only {' and '.join(changes)} changed; finished tasks are reused"
+            self._supersede([*map(Path, names), own_store / f"{OUTLINE}.npz"], reason)
+        else:
+            self._supersede([Path(name) for name in names if name not in earlier.files], "other files had these names")
+            return replace(wanted, files=names)
+        return wanted
 
     def _supersede(self, paths: list[Path], reason: str) -> None:
         paths = [path for path in paths if (self.folder / path).exists()]
@@ -162,4 +192,13 @@ class DTOutput(Section):
         for path in paths:
             (destination / path).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / path).rename(destination / path)
-        log.info("%s: %s, so the earlier files are now in %s.", self.stem, reason, destination)
+        log.info("%s: %s. The earlier files are now in %s.", self.stem, reason, destination)
+
+
+def _changes(old: Settings, new: Settings) -> Iterator[str]:
+    for key in dict.fromkeys([*new, *old]):
+        before, now = old.get(key, ...), new.get(key, ...)
+        if before != now and key == "analysis" and isinstance(before, dict):
+            yield from (f"analysis's {inner}" for inner in _changes(before, new[key]))
+        elif before != now:
+            yield key

@@ -74,7 +74,7 @@ def _saga_and_objectives(features, per_class, splits):
         warnings.simplefilter("ignore")
         seconds, fitted = timed(lambda: Parallel(-1, prefer="threads")(fits))
     plan, train = analysis_of(samples, attributes, SMLR, RANDOM_SPLITS).plan(), splits[0][0]
-    rule = Workload(plan, plan.loops[0], threading.Event()).fit(plan.loops[0].splits[0][0], labels, ()).fitted
+    rule = Workload(plan, plan.loops[0], samples, threading.Event()).fit(plan.loops[0].splits[0][0], labels, ()).fitted
     solutions = (np.vstack([rule.weights, rule.intercept]), fitted[0].coef_.T)
     return seconds, [_objective(matrices[0].astype(float), labels[train], weights) for weights in solutions]
 

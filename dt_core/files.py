@@ -1,9 +1,8 @@
 """Writing files so that they appear whole or not at all."""
 
 import json
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +11,11 @@ from dt_core.errors import RunError
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
-    """A hidden path with the same extension, which becomes `path` if the block finishes."""
-    partial = path.with_name(f".partial-{uuid.uuid4().hex[:12]}{''.join(path.suffixes[-2:])}")
+    """A hidden path with the same extension, which becomes `path` if the block finishes.
+
+    Its name is always the same, so the next attempt clears away what a killed one left.
+    """
+    partial = path.with_name(f".partial-{path.name}")
     try:
         yield partial
         partial.replace(path)
@@ -23,7 +25,8 @@ def whole_file(path: Path) -> Iterator[Path]:
             "mend the cause and run the same command again."
         ) from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -62,7 +62,10 @@ class Learner(ABC):
     thread_safe = True
     is_linear = False
     shares_work = False  # between label sets, in predict_label_sets
-    device = "CPU"
+
+    @property
+    def device(self) -> str:
+        return "CPU"
 
     @abstractmethod
     def fit(self, lesson: Lesson) -> Fitted: ...
@@ -76,6 +79,10 @@ class Learner(ABC):
 
     def check(self, layout: Layout, n_classes: int) -> list[tuple[str, str, int]]:
         """Refuse data that the model cannot take. A network lists its layers: name, output shape, parameters."""
+        return []
+
+    def gpus(self) -> list[str]:
+        """Those that it would train on, as CUDA_VISIBLE_DEVICES names them."""
         return []
 
     def release(self) -> None:  # noqa: B027

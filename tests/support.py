@@ -51,7 +51,7 @@ def class_scores(result):
 def first_fit(plan):
     loop = plan.loops[0]
     split = loop.splits[0][0]
-    workload = Workload(plan, loop, threading.Event())
+    workload = Workload(plan, loop, loop.part.matrix(), threading.Event())
     return workload.fit(split, loop.design.labels, ())
 
 
@@ -70,3 +70,9 @@ def write_job(name="job.json", data=None, **changes):
     job = {key: value for key, value in (job | changes).items() if value is not None}
     Path(name).write_text(json.dumps(job), encoding="utf-8")
     return name
+
+
+def result_files(folder="results"):
+    """The bytes of every result file but the one that holds times."""
+    files = [path for path in Path(folder).iterdir() if path.is_file()]
+    return {path.name: path.read_bytes() for path in files if "timestamps" not in path.name}

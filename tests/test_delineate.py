@@ -94,6 +94,8 @@ def test_a_failing_job_does_not_stop_the_rest(command, monkeypatch):
     assert "a.json failed with ZeroDivisionError" in text
     assert Path("results/b_summary.tsv").exists()
     assert not list(Path("results").glob("a_*"))
+    lines = [line.split() for line in command("status", "results")[1].splitlines()]
+    assert lines[1][:4] == ["a", "failed", "0/5", "ZeroDivisionError('division"] and lines[2] == ["b", "done", "5/5"]
 
 
 def test_an_interrupt_exits_with_130(command, monkeypatch):

@@ -6,7 +6,6 @@ import pytest
 from support import BY_RUN, analysis, blobs, class_scores, score
 
 from dt_core.errors import InputError
-from dt_core.execution import runner
 
 KINDS = ["SVM", "LinearSVM", "SMLR", "LDA", "logistic", "ridge", "GNB", "correlation"]
 
@@ -35,10 +34,9 @@ def test_class_names_and_units_do_not_matter(kind):
     assert other.predicted.tolist() == plain.predicted.map(names).tolist()
 
 
-def test_threads_change_no_digit(monkeypatch):
-    def run(cores):
-        monkeypatch.setattr(runner, "cores", lambda: cores)
-        return analysis(blobs(n=300, features=3000), "SVM", nits=2, **BY_RUN).run().predictions
+def test_threads_change_no_digit():
+    def run(workers):
+        return analysis(blobs(n=300, features=3000), "SVM", nits=2, **BY_RUN).run(workers=workers).predictions
 
     pd.testing.assert_frame_equal(run(1), run(3), check_exact=True)
 

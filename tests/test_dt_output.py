@@ -4,18 +4,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from filelock import FileLock
-from support import BY_RUN, analysis, blobs, classic, write_job
+from support import BY_RUN, analysis, blobs, classic, result_files, write_job
 
 from dt_core.errors import InputError, RunError
+from dt_core.execution.shipment import Shipment
 from dt_core.linear.closed_form import Lda
 from dt_job import DTJob
 from dt_output import DTOutput
 
 
-def contents(folder="results", timing=True):
+def contents(folder="results"):
     files = [path for path in Path(folder).iterdir() if path.is_file()]
-    return {path.name: path.read_bytes() for path in files if timing or "timestamps" not in path.name}
+    return {path.name: path.read_bytes() for path in files}
 
 
 def test_the_same_job_is_done_already(command, monkeypatch):
@@ -36,7 +36,7 @@ def test_a_changed_job_moves_the_earlier_files_aside(command, what):
     changes = {"analysis": {"seed": 1}, "data": blobs(seed=1), "model": classic("GNB")}
     _, text = command(write_job(**{what: changes[what]}, output={"output_file_types": ["summary"]}))
     (aside,) = Path("results/superseded").iterdir()
-    assert f"the {what} changed" in text
+    assert {"analysis": "the analysis's seed changed"}.get(what, f"the {what} changed") in text
     assert contents(aside) == before
     assert list(contents()) == ["job_summary.tsv"]
 
@@ -52,12 +52,12 @@ def test_files_of_unknown_origin_are_kept(command):
 
 def test_a_resumed_run_gives_the_same_bytes(command):
     command(write_job(analysis={"xval_type": "kfold", "group_by": None, "nits": 2}))
-    before = contents(timing=False)
+    before = result_files()
     for path in [*Path("results").glob("*.tsv"), *Path("results/.delineate/job").glob("fit-0-1-*")]:
         path.unlink()
     Path("results/.delineate/job/fit-0-0-2.npz").write_bytes(b"PK\x03\x04 cut short")
     assert "damaged" in command("job.json")[1]
-    assert contents(timing=False) == before
+    assert result_files() == before
 
 
 def test_the_resolved_job_reruns_to_the_same_result_from_anywhere(monkeypatch):
@@ -88,8 +88,7 @@ def test_a_failed_write_leaves_no_part_of_a_file(monkeypatch):
 
 
 def test_a_stem_in_use_is_refused():
-    Path("results/.delineate").mkdir(parents=True)
-    with FileLock("results/.delineate/.job.lock"), pytest.raises(InputError, match="another run"):
+    with DTOutput().store.lock("run"), pytest.raises(InputError, match="another run"):
         DTJob(write_job()).run()
 
 
@@ -108,3 +107,35 @@ def test_class_names_cannot_become_formulas():
     attributes["category"] = np.tile(["=1+1", "-1", "a\tb"], 24)
     analysis((samples, attributes), output=DTOutput(), **BY_RUN).run()
     assert set(pd.read_csv("results/job_confusion.tsv", sep="\t").true) == {"'=1+1", "-1", "a\tb"}
+
+
+@pytest.mark.parametrize("kind", ["LDA", "ridge"])
+def test_raising_nits_and_permutations_computes_only_what_is_new(command, monkeypatch, kind):
+    settings = {"xval_type": "kfold", "group_by": None, "folds": 2}
+    command(write_job(model=classic(kind), analysis=settings | {"nits": 2, "permutations": 60}))
+    expected = result_files()
+    Path("results").rename("clean")
+    command(write_job(model=classic(kind), analysis=settings | {"permutations": 19}))
+    first, computed, run = DTOutput().store.stored() - {"outline"}, [], Shipment.run
+    monkeypatch.setattr(Shipment, "run", lambda self, task: computed.append(task.name) or run(self, task))
+    _, text = command(write_job(model=classic(kind), analysis=settings | {"nits": 2, "permutations": 60}))
+    assert "only nits and permutations changed" in text
+    assert first.isdisjoint(computed) and first | set(computed) == set(DTOutput().store.manifest().tasks)
+    assert result_files() == expected
+    assert len(pd.read_csv(next(Path("results/superseded").glob("*/job_null.tsv")), sep="\t")) == 3 * 19
+
+
+def test_an_edited_loader_redoes_the_work_and_says_why(command):
+    source = "import numpy as np\ndef load(path):\n    d = dict(np.load(path))\n    return d.pop('samples'), d\n"
+    Path("mine.py").write_text(source)
+    command(write_job(data_section={"loader": "mine.py:load"}))
+    assert "already done" in command("job.json", "--workers", "1", "--set", "analysis.comment=hello")[1]
+    Path("mine.py").write_text(source + "# edited\n")
+    assert "the loader changed" in command("job.json")[1]
+
+
+def test_a_failure_is_listed_until_the_job_is_mended(command):
+    command(write_job(analysis={"classify_over": "colour"}))
+    assert 'job failed analysis.classify_over: there is no attribute "colour"' in " ".join(command("status")[1].split())
+    command(write_job())
+    assert "done" in command("status")[1]

@@ -55,9 +55,9 @@ def _tested(split: Split, labels: np.ndarray, prediction: Prediction) -> Tested:
 class Workload:
     """One loop value's data in memory, shared by its tasks."""
 
-    def __init__(self, plan: Plan, loop: Loop, cancelled: threading.Event) -> None:
+    def __init__(self, plan: Plan, loop: Loop, matrix: np.ndarray, cancelled: threading.Event) -> None:
         self.plan, self.loop, self.cancelled = plan, loop, cancelled
-        self.matrix = loop.part.matrix()
+        self.matrix = matrix
         self._feature_sets: dict[str, FeatureSet] = {}
         self._latest = threading.local()
 

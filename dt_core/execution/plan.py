@@ -54,6 +54,9 @@ class Loop:
     def random(self, *purpose: object) -> np.random.Generator:
         return generator(self.seed, self.part.name, self.contrast, *purpose)
 
+    def without_data(self) -> "Loop":
+        return replace(self, part=replace(self.part, matrix=_released, cut_from=None))
+
     def columns(self, name: str | None = None, direction: str = "") -> dict[str, str]:
         """How a table's rows say what they belong to."""
         tags = {"contrast": self.contrast, "direction": direction}
@@ -87,14 +90,16 @@ class Plan:
         return sum(len(folds) for loop in self.loops for folds in loop.splits)
 
     @property
+    def is_thread_safe(self) -> bool:
+        return all(recipe.learner.thread_safe for recipe in self.recipes)
+
+    @property
     def has_patterns(self) -> bool:
         return all(recipe.learner.is_linear for recipe in self.recipes)
 
     def without_data(self) -> "Plan":
         """A copy that a result can keep without holding samples in memory."""
-        return replace(
-            self, loops=[replace(loop, part=replace(loop.part, matrix=_released, cut_from=None)) for loop in self.loops]
-        )
+        return replace(self, loops=[loop.without_data() for loop in self.loops])
 
 
 def _released() -> np.ndarray:

@@ -1,11 +1,13 @@
 """Finished tasks of one analysis, in `<output>/.delineate/<stem>/`.
 
-manifest.json holds the format version, what the work was computed from, and the result files it owns.
+manifest.json holds the format version, what the work was computed from, and its tasks and result files.
 Each task is one .npz: its record's arrays by name, and its other fields as JSON under `fields`.
+Locks and the last failure are in `.delineate/.runs/<stem>/`, which stays put when results are superseded.
 """
 
 import json
 import zipfile
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,27 +16,79 @@ import numpy as np
 
 from dt_core.errors import InputError, log
 from dt_core.files import whole_file, write_json
+from dt_core.names import natural_key
 
 FORMAT_VERSION = 1
 STORE_FOLDER = ".delineate"
+_RUNS_FOLDER, _GATE = ".runs", "gate"
 Record = TypeVar("Record")
 
 
 @dataclass(frozen=True)
 class Manifest:
-    identity: dict[str, Any]
+    identity: dict[str, Any]  # equal for runs whose tasks compute the same numbers
+    extent: dict[str, int]  # nits and permutations, which only add tasks
     files: list[str]
+    tasks: list[str]
 
 
 class Store:
     def __init__(self, output_folder: Path, stem: str) -> None:
         self.folder = output_folder / STORE_FOLDER / stem
+        self._runs = output_folder / STORE_FOLDER / _RUNS_FOLDER / stem
+
+    @classmethod
+    def all_in(cls, output_folder: Path) -> list["Store"]:
+        """Those of jobs that failed before they stored anything, too."""
+        root = output_folder / STORE_FOLDER
+        stems = {path.name for folder in (root, root / _RUNS_FOLDER) for path in folder.glob("[!.]*") if path.is_dir()}
+        return [cls(output_folder, stem) for stem in sorted(stems, key=natural_key)]
+
+    def lock(self, name: str = _GATE) -> Any:
+        """By default the one held briefly, to look at or change the stem's files. Death releases it."""
+        from filelock import FileLock
+
+        self._runs.mkdir(parents=True, exist_ok=True)
+        return FileLock(self._runs / f"{name}.lock")
+
+    def runs_under_way(self) -> list[str]:
+        """The other locks that some process holds. Hold the default lock while asking."""
+        from filelock import Timeout
+
+        names = []
+        for path in sorted(self._runs.glob("*.lock"), key=natural_key):
+            try:
+                with nullcontext() if path.stem == _GATE else self.lock(path.stem).acquire(timeout=0):
+                    pass
+            except Timeout:
+                names.append(path.stem)
+        return names
+
+    def failure(self) -> str | None:
+        path = self._runs / "failure.txt"
+        return path.read_text("utf-8", errors="replace") if path.exists() else None
+
+    def set_failure(self, message: str | None) -> None:
+        with suppress(OSError):  # the failure may be that nothing can be written
+            if message is None:
+                (self._runs / "failure.txt").unlink(missing_ok=True)
+            else:
+                self._runs.mkdir(parents=True, exist_ok=True)
+                (self._runs / "failure.txt").write_text(message, "utf-8", errors="replace")
+
+    def stored(self) -> set[str]:
+        return {path.stem for path in self.folder.glob("[!.]*.npz")}
 
     def manifest(self) -> Manifest | None:
         try:
             content = json.loads((self.folder / "manifest.json").read_bytes())
             if content["format_version"] <= FORMAT_VERSION:
-                return Manifest(content["identity"], [Path(name).name for name in content["files"]])
+                return Manifest(
+                    content["identity"],
+                    content["extent"],
+                    [Path(name).name for name in content["files"]],
+                    content["tasks"],
+                )
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             return None
         raise InputError(f"{self.folder} was written by a newer toolbox. Upgrade, or use another output folder.")

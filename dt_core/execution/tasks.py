@@ -1,10 +1,10 @@
 """The three kinds of task, and the record that each returns."""
 
-import math
 import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain, count, pairwise, takewhile
 from typing import ClassVar
 
 import numpy as np
@@ -42,6 +42,7 @@ class FitRecord:
     inner_scores: list[float]  # per combination of `tune` values
     history: History
     warnings: list[str]
+    device: str
     started: float  # seconds since 1970
     seconds: float
 
@@ -53,6 +54,7 @@ class FitRecord:
 @dataclass(frozen=True, eq=False)
 class NullRecord:
     loop: int
+    iteration: int
     scores: np.ndarray  # views × metrics × permutations
     warnings: dict[str, int]
 
@@ -102,6 +104,7 @@ class FitTask:
             inner_scores=fit.inner_scores,
             history=fit.fitted.history or {},
             warnings=list(fit.fitted.warnings),
+            device=workload.plan.learner.device,
             started=started,
             seconds=time.perf_counter() - clock,
         )
@@ -109,28 +112,29 @@ class FitTask:
 
 @dataclass(frozen=True)
 class NullTask:
-    """The whole analysis again for some permutations. Each is shared by all iterations and folds."""
+    """One iteration of the analysis again, for some permutations. Each is the same in all iterations and folds."""
 
     record: ClassVar[type] = NullRecord
     loop: int
+    iteration: int
     start: int
     stop: int
+    exhaustive: bool
 
     @property
     def name(self) -> str:
-        return f"null-{self.loop}-{self.start}-{self.stop}"
+        return f"{'every' if self.exhaustive else 'null'}-{self.loop}-{self.iteration}-{self.start}-{self.stop}"
 
     def run(self, workload: Workload) -> NullRecord:
         loop, names = workload.loop, workload.plan.metrics
         assert loop.permuter
         label_sets, warnings = loop.permuter.label_sets(self.start, self.stop), Counter[str]()
-        scores = np.full((len(loop.splits), len(loop.views), len(names), len(label_sets)), np.nan)
+        scores = np.full((len(loop.views), len(names), len(label_sets)), np.nan)
         with located(f"loop {loop.part.name}, permutations from {self.start}"):
-            for iteration in range(len(loop.splits)):
-                for splits, numbers in _by_splits(loop, iteration, label_sets):
-                    for which, tested in _test_all(workload, iteration, splits, label_sets[numbers], warnings):
-                        scores[iteration][..., numbers[which]] = view_scores(loop.views, names, tested)
-        return NullRecord(self.loop, metrics.mean_where_defined(scores), dict(warnings))
+            for splits, numbers in _by_splits(loop, self.iteration, label_sets):
+                for which, tested in _test_all(workload, self.iteration, splits, label_sets[numbers], warnings):
+                    scores[..., numbers[which]] = view_scores(loop.views, names, tested)
+        return NullRecord(self.loop, self.iteration, scores, dict(warnings))
 
 
 def _by_splits(loop: Loop, iteration: int, label_sets: np.ndarray) -> Iterator[tuple[list[Split], np.ndarray]]:
@@ -200,10 +204,26 @@ def tasks_of(plan: Plan, loop: Loop) -> list[Task]:
         for iteration, folds in enumerate(loop.splits)
         for fold in range(len(folds))
     ]
-    if loop.permuter:
-        count, small = loop.permuter.count, len(loop.design.labels) <= 2000 and len(plan.recipes) == 1
-        n_pairs = max(1, math.comb(len(loop.design.classes), 2))
-        shared = max(10, 250 // n_pairs) if plan.learner.shares_work and small else 10
-        size = 1 if plan.learner.needs_validation else shared
-        tasks += [NullTask(loop.index, start, min(start + size, count)) for start in range(0, count, size)]
+    if permuter := loop.permuter:
+        tasks += [
+            NullTask(
+                loop.index,
+                iteration,
+                start,
+                min(stop, permuter.count) if permuter.is_exhaustive else stop,
+                permuter.is_exhaustive,
+            )
+            for iteration in range(len(loop.splits))
+            for start, stop in takewhile(lambda block: block[0] < permuter.count, pairwise(_block_edges(plan, loop)))
+        ]
     return tasks
+
+
+def _block_edges(plan: Plan, loop: Loop) -> Iterator[int]:
+    """The same however many permutations are asked for, so that asking for more reuses every block."""
+    if plan.learner.needs_validation:
+        return count()
+    shares = plan.learner.shares_work and len(plan.recipes) == len(plan.recipes[0].steps) == 1
+    if shares and len(loop.design.labels) <= 500 and len(loop.design.classes) <= 3:
+        return chain((0, 50, 100, 200), count(500, 250))
+    return count(0, 10)

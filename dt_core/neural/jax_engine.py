@@ -11,8 +11,8 @@ import numpy as np
 from dt_core.neural.objective import Objective
 
 
-def on_gpu() -> bool:
-    return jax.default_backend() == "gpu"
+def count_gpus() -> int:
+    return jax.local_device_count() if jax.default_backend() == "gpu" else 0
 
 
 class Engine:
@@ -60,10 +60,10 @@ class Engine:
         state, totals = (self._trainable, self._fixed, self._optimizer_state), np.zeros(2, np.float32)
         n_full = len(order) // batch_size
         batches, short = (order[: n_full * batch_size].reshape(n_full, batch_size), order[n_full * batch_size :])
-        if n_full and on_gpu():
+        if n_full and count_gpus():
             state, totals = self._full_batches(state, data, batches, n_full)
         # On a CPU, XLA's convolutions are many times slower inside a compiled loop.
-        for rows in [*([] if on_gpu() else batches), *([short] if len(short) else [])]:
+        for rows in [*([] if count_gpus() else batches), *([short] if len(short) else [])]:
             state, sums = self._step(state, _gather(data, rows))
             totals = totals + sums
         self._trainable, self._fixed, self._optimizer_state = state

@@ -1,5 +1,6 @@
 """The Keras backend: graphs are compiled once, and every fit draws fresh weights into one of them."""
 
+import os
 import random
 import threading
 from collections.abc import Callable, Iterator
@@ -29,6 +30,21 @@ engines = import_module(f"dt_core.neural.{keras.backend.backend()}_engine")
 _building = threading.RLock()
 
 
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Keras seeds initialisers and dropout with `random.randint`, as each layer is made.
+
+    Seeding that generator would not do, because other threads draw from it too, as a Dask worker's do.
+    """
+    with _building:
+        shared, own, builder = random.randint, random.Random(seed).randint, threading.get_ident()
+        random.randint = lambda a, b: (own if threading.get_ident() == builder else shared)(a, b)
+        try:
+            yield
+        finally:
+            random.randint = shared
+
+
 class Network(Learner):
     needs_validation = True
 
@@ -36,12 +52,21 @@ class Network(Learner):
         self._builder, self._options, self.schedule = builder, compile_options, schedule
         self._loss = compile_options.get("loss")
         self._idle: list[tuple[Problem, Any]] = []
-        self.thread_safe = not engines.on_gpu()
-        self.device = f"{'GPU' if engines.on_gpu() else 'CPU'} ({keras.backend.backend()})"
         with located("model.compile_options"):
             self._new_optimizer()
             if self._loss:
                 find_loss(self._loss)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_idle": []}  # a worker compiles its own
+
+    @property
+    def device(self) -> str:
+        return f"{'GPU' if engines.count_gpus() else 'CPU'} ({keras.backend.backend()})"
+
+    def gpus(self) -> list[str]:
+        named = os.environ.get("CUDA_VISIBLE_DEVICES")
+        return (named.split(",") if named else [str(n) for n in range(engines.count_gpus())])[: engines.count_gpus()]
 
     def check(self, layout: Layout, n_classes: int) -> list[tuple[str, str, int]]:
         model = self.build((layout.network_shape, n_classes), seed=0)
@@ -73,23 +98,17 @@ class Network(Learner):
         self._idle = []
 
     def build(self, problem: Problem, seed: int) -> Any:
-        """Keras seeds initialisers and dropout from Python's own generator, as each layer is made."""
-        with _building:
-            outer = random.getstate()
-            random.seed(seed)
-            try:
-                model = self._builder(*problem)
-                if not isinstance(model, keras.Model):
-                    raise InputError(f"the model's function must return a Keras model, not {type(model).__name__}.")
-                with located("model"), explaining_keras(f"it does not fit samples of {shape_text(problem[0])}. "):
-                    if getattr(model, "input_shape", None) != (None, *problem[0]):
-                        inputs = keras.Input(problem[0])
-                        inner, model = model, keras.Model(inputs, model(inputs))
-                        if inner.compiled:
-                            model.compile(inner.optimizer, inner.loss)
-                return model
-            finally:
-                random.setstate(outer)
+        with _seeded(seed):
+            model = self._builder(*problem)
+            if not isinstance(model, keras.Model):
+                raise InputError(f"the model's function must return a Keras model, not {type(model).__name__}.")
+            with located("model"), explaining_keras(f"it does not fit samples of {shape_text(problem[0])}. "):
+                if getattr(model, "input_shape", None) != (None, *problem[0]):
+                    inputs = keras.Input(problem[0])
+                    inner, model = model, keras.Model(inputs, model(inputs))
+                    if inner.compiled:
+                        model.compile(inner.optimizer, inner.loss)
+        return model
 
     def objective(self, model: Any, n_classes: int) -> Objective:
         return Objective(model, n_classes, self._loss or (model.loss if model.compiled else None))
@@ -108,7 +127,7 @@ class Network(Learner):
         model = self.build(problem, seed=0)
         optimizer = model.optimizer if model.compiled else self._new_optimizer()
         optimizer = type(optimizer).from_config(optimizer.get_config())  # a script may share its own
-        if not engines.on_gpu():
+        if not engines.count_gpus():
             speed_up_convolutions(model)
         with located("model"), explaining_keras("the network cannot be trained. "):
             optimizer.build(model.trainable_variables)

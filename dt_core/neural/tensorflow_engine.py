@@ -1,25 +1,29 @@
 """The gradient step and its compilation, on TensorFlow."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from dt_core.machine import cores
 from dt_core.neural.objective import Objective
 
 try:
     # Thread counts change floating-point results; the cores go to fits that run side by side.
     tf.config.threading.set_intra_op_parallelism_threads(1)
+    tf.config.threading.set_inter_op_parallelism_threads(cores())
     for _gpu in tf.config.list_physical_devices("GPU"):
         tf.config.experimental.set_memory_growth(_gpu, True)
 except RuntimeError:
     pass  # a script that has already used TensorFlow keeps its own settings
 
 
-def on_gpu() -> bool:
-    return bool(tf.config.list_logical_devices("GPU"))
+@cache
+def count_gpus() -> int:
+    return len(tf.config.list_logical_devices("GPU"))
 
 
 class Engine:
@@ -30,7 +34,7 @@ class Engine:
         data = [tf.TensorSpec(model.inputs[0].shape), tf.TensorSpec([None]), tf.TensorSpec([None])]
         self._step = tf.function(self._gradient_step, input_signature=data, autograph=False)
         # On a CPU, XLA speeds up recurrent layers and slows down convolutions.
-        self._use_xla = not on_gpu() and _is_recurrent(model)
+        self._use_xla = not count_gpus() and _is_recurrent(model)
         batches = [tf.TensorSpec([None], tf.int32), tf.TensorSpec([], tf.int32)]
         self._epoch = tf.function(self._run_epoch, autograph=False).get_concrete_function(*data, *batches)
         self._evaluate = tf.function(self._forward, autograph=False).get_concrete_function(*data)

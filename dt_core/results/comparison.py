@@ -13,7 +13,7 @@ import pandas as pd
 
 from dt_core.errors import InputError, listing, log
 from dt_core.execution.plan import Plan
-from dt_core.execution.store import STORE_FOLDER, Store
+from dt_core.execution.store import Store
 from dt_core.execution.tasks import FitRecord
 from dt_core.results.summary import Score, across_loops, by_loop, has_independent_loops
 from dt_core.stats.inference import holm, t_test
@@ -116,7 +116,7 @@ def stored_outlines(paths: Iterable[Path]) -> list[Outline]:
     stores: dict[Path, Store] = {}
     for path in paths:
         folder = path if path.is_dir() else path.parent
-        found = [Store(folder, inner.name) for inner in sorted((folder / STORE_FOLDER).glob("[!.]*"))]
+        found = [store for store in Store.all_in(folder) if store.folder.exists()]
         if not path.is_dir():
             found = [s for s in found if path.name == s.folder.name or ((m := s.manifest()) and path.name in m.files)]
         if not found:

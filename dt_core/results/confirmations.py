@@ -15,8 +15,7 @@ from dt_core.results.tsv import read_tsv, write_tsv
 def record_confirmation(folder: Path, result: Result) -> None:
     from filelock import FileLock
 
-    path, summary = folder / "confirmations.tsv", result.summary
-    headline = summary[summary["metric"] == result.job["analysis"]["metric"]].iloc[-1]
+    path, headline = folder / "confirmations.tsv", result.headline.iloc[-1]
     row = {
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
         "result": result.name,

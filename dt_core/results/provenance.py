@@ -1,30 +1,37 @@
 """What a result was made with, for the metadata table."""
 
 import hashlib
+import os
 import platform
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
 from dt_core import __version__
+from dt_core.errors import listing
 from dt_core.execution.plan import Plan
 from dt_core.execution.store import FORMAT_VERSION
-from dt_core.machine import cores
 
 _ALWAYS_LISTED = ("numpy", "scipy", "pandas", "scikit-learn", "numba")
 
 
-def provenance(plan: Plan, inputs: Sequence[Path]) -> Iterator[tuple[str, object]]:
+@cache
+def _version(package: str) -> str:
+    return getattr(sys.modules.get(package), "__version__", None) or version(package)
+
+
+def provenance(plan: Plan, inputs: Sequence[Path], devices: Iterable[str]) -> Iterator[tuple[str, object]]:
     yield "format_version", FORMAT_VERSION
     yield "delineate-toolbox", __version__
     yield "python", platform.python_version()
     networks = ("keras", sys.modules["keras"].backend.backend()) if plan.layers else ()
     for package in (*_ALWAYS_LISTED, *networks):
-        yield package, getattr(sys.modules.get(package), "__version__", None) or version(package)
+        yield package, _version(package)
     yield "system", platform.platform()
-    yield "cores", cores()
-    yield "device", plan.learner.device
+    yield "cores", os.cpu_count()
+    yield "device", listing(sorted(devices))
     yield "seed", plan.settings["seed"]
     for index, name in enumerate(plan.classes):
         yield f"class_{index}", name

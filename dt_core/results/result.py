@@ -51,6 +51,11 @@ class Result:
     def summary(self) -> pd.DataFrame:
         return summary_table(self._scores, self.group)
 
+    @property
+    def headline(self) -> pd.DataFrame:
+        """The summary's rows for the job's `metric`."""
+        return self.summary[self.summary["metric"] == self._plan.metrics[0]]
+
     @cached_property
     def group(self) -> pd.DataFrame:
         return group_table(self._plan, self._scores)
@@ -155,7 +160,10 @@ class Result:
 
     @cached_property
     def metadata(self) -> pd.DataFrame:
-        entries = [*provenance(self._plan, self._inputs), *(("warning", warning) for warning in self.warnings)]
+        entries = [
+            *provenance(self._plan, self._inputs, {fit.device for fit in self._fits}),
+            *(("warning", warning) for warning in self.warnings),
+        ]
         return pd.DataFrame([(key, str(value)) for key, value in entries], columns=["key", "value"])
 
     @cached_property

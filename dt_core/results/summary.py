@@ -49,7 +49,7 @@ def all_scores(plan: Plan, fits: Sequence[FitRecord], nulls: Sequence[NullRecord
         for fit in own_fits:
             iterations[fit.iteration].append(fit.tested)
         values = mean_where_defined(np.array([view_scores(loop.views, plan.metrics, it) for it in iterations.values()]))
-        null = np.concatenate([np.empty((*values.shape, 0)), *(record.scores for record in own_nulls)], axis=-1)
+        null = _null_scores(loop, own_nulls) if own_nulls else np.empty((*values.shape, 0))
         for place, view in enumerate(loop.views):
             folds = view.folds([fit.tested for fit in own_fits])
             true, rows = (np.concatenate([getattr(fold, name) for fold in folds]) for name in ("true", "rows"))
@@ -60,6 +60,16 @@ def all_scores(plan: Plan, fits: Sequence[FitRecord], nulls: Sequence[NullRecord
                 value = float(values[place, number])
                 scores.append(Score(loop, view, metric, value, chance, len(np.unique(rows)), null[place, number]))
     return scores
+
+
+def _null_scores(loop: Loop, records: list[NullRecord]) -> np.ndarray:
+    """Views × metrics × permutations. The last block may hold more than were asked for."""
+    assert loop.permuter
+    blocks = defaultdict(list)
+    for record in records:
+        blocks[record.iteration].append(record.scores)
+    by_iteration = np.array([np.concatenate(own, axis=-1) for own in blocks.values()])
+    return mean_where_defined(by_iteration)[..., : loop.permuter.count]
 
 
 def summary_table(scores: Sequence[Score], group: pd.DataFrame) -> pd.DataFrame:

@@ -1,7 +1,5 @@
 """What the command line says about a plan before it runs, and about results afterwards."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
@@ -9,7 +7,6 @@ from dt_core.errors import listing, log, shape_text
 from dt_core.execution.plan import Loop, Plan
 from dt_core.execution.planning import GROUP
 from dt_core.job.rules import target_of
-from dt_core.results.result import Result
 from dt_core.terminal.display import say, show_table
 
 _MOST_LOOPS_SHOWN = 6
@@ -57,14 +54,13 @@ def _class_counts(loop: Loop) -> pd.DataFrame:
     return table
 
 
-def show_results(results: Sequence[Result], comparisons: dict[str, pd.DataFrame]) -> None:
-    """The headline metric of each result; with many loop values, only across them."""
+def show_results(headlines: dict[str, pd.DataFrame], comparisons: dict[str, pd.DataFrame]) -> None:
+    """With many loop values, only the rows across them."""
     tables = []
-    for result in results:
-        rows = result.summary[result.summary["metric"] == result.job["analysis"]["metric"]]
+    for name, rows in headlines.items():
         across = rows[rows["loop"].str.partition("/")[0] == GROUP]
         shown = across if len(across) and rows["loop"].nunique() - 1 > _MOST_LOOPS_SHOWN else rows
-        tables.append(shown.assign(result=result.name)[["result", *shown.columns]])
+        tables.append(shown.assign(result=name)[["result", *shown.columns]])
     table = pd.concat(tables).fillna(dict.fromkeys(("contrast", "direction"), ""))
     show_table(table.drop(columns="p") if table["p"].isna().all() else table)
     if table["p"].isna().all():

@@ -76,8 +76,7 @@ def test_looped_subjects_may_differ_in_features_and_are_not_all_in_memory(monkey
 
     monkeypatch.setattr(reader, "KEPT_BYTES", 0)
     monkeypatch.setattr(reader, "finite_matrix", watched)
-    monkeypatch.setattr("dt_core.execution.runner.cores", lambda: 1)
-    streamed = analysis(DTData(**settings), loop_over="subject", **BY_RUN).run()
+    streamed = analysis(DTData(**settings), loop_over="subject", **BY_RUN).run(workers=1)
     pd.testing.assert_frame_equal(streamed.predictions, held.predictions, check_exact=True)
     assert max(most) <= 2 and len(most) == 16
     assert streamed.predictions.query("loop == '2'")["sample"].min() == 36

@@ -1,3 +1,4 @@
+import random
 import threading
 
 import keras
@@ -23,7 +24,7 @@ STATEFUL = [
 def test_fold_7_alone_equals_fold_7_in_sequence_and_noise_stays_at_chance():
     job = analysis(blobs(n=240, runs=0, effect=0), {"layers": STATEFUL}, folds=8, backend_options={"epochs": 15})
     result, plan = job.run(), job.plan()
-    alone = FitTask(0, 0, 7).run(Workload(plan, plan.loops[0], threading.Event()))
+    alone = FitTask(0, 0, 7).run(Workload(plan, plan.loops[0], plan.loops[0].part.matrix(), threading.Event()))
     np.testing.assert_array_equal(alone.scores, class_scores(result)[-30:])
     assert result.acc_summary.accuracy[4:].mean() < 0.45
 
@@ -111,3 +112,15 @@ def test_regulariser_strings_are_not_evaluated(text):
     assert keras_argument("bias_regularizer", "regularizers.L1L2(0.5, l2=1e-3)").get_config() == {"l1": 0.5, "l2": 1e-3}
     with pytest.raises(InputError, match="cannot read"):
         keras_argument("kernel_regularizer", text)
+
+
+def test_initial_weights_ignore_other_users_of_python_s_generator():
+    def build():
+        other = threading.Thread(target=lambda: random.seed() or random.randint(0, 9))
+        other.start()
+        other.join()
+        return keras.Sequential([keras.Input((20,)), keras.layers.Dense(3)])
+
+    learner = analysis(blobs(), build, **BY_RUN).plan().learner
+    first, again, other = (learner.build(((20,), 3), seed).get_weights()[0] for seed in (1, 1, 2))
+    assert np.array_equal(first, again) and not np.array_equal(first, other)
