@@ -105,6 +105,8 @@ class DTOutput(Section):
     def claim(self, plan: Plan, identity: Settings, tasks: list[str], shard: Shard | None = None) -> Iterator[Store]:
         """Hold the stem for this run, or for this shard of it. Files of any other work under it are moved aside."""
         store, own_run = self.store, f"shard {shard.number} of {shard.count}" if shard else _WHOLE_RUN
+        for kind in set(self.output_file_types) - {"all", "trained_model", *self.files(plan)}:
+            log.warning('%s: this job has no "%s" to write; docs/outputs.md says which do.', self.stem, kind)
         extent = {"nits": plan.settings["nits"], "permutations": plan.settings.get("permutations", {}).get("n", 0)}
         wanted = Manifest(identity, extent, [path.name for path in self.paths(plan)], tasks)
         with ExitStack() as held:

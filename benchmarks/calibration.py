@@ -38,7 +38,8 @@ def patients(rng):
 
 
 def drifting_target(rng):
-    return drifting_noise(rng, 120), {"y": drifting_noise(rng, 120, 1)[:, 0], "run": np.arange(120) // 30}
+    run = np.arange(6).repeat(rng.integers(26, 35, 6))
+    return drifting_noise(rng, len(run)), {"y": drifting_noise(rng, len(run), 1)[:, 0], "run": run}
 
 
 def subjects(rng):
@@ -52,7 +53,7 @@ CASES = {
     "Autocorrelated noise, blocks of 6": (blocks, "SVM", BY_RUN),
     "Autocorrelated noise, blocks of 3 to 7": (uneven_blocks, "SVM", BY_RUN),
     "One label per subject": (patients, "SVM", {"xval_type": "leave_one_group_out", "group_by": "subject"}),
-    "Autocorrelated noise and continuous target": (drifting_target, None, BY_RUN),
+    "Autocorrelated noise and continuous target, 6 runs of unequal length": (drifting_target, None, BY_RUN),
     "Group sign-flip test, 8 subjects": (
         subjects,
         "ridge",

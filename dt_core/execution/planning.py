@@ -1,5 +1,6 @@
 """Lays out one loop value: its design, splits, summary rows and permutations. Refuses what cannot work."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from dt_core.preprocessing.steps import StepInputs, layout_after
 from dt_core.preprocessing.transforms import confound_levels, confound_matrix
 from dt_core.splits.design import Design, make_design
 from dt_core.splits.feasibility import check_design, check_split
-from dt_core.splits.leaks import check_independence, separating_grouping
+from dt_core.splits.leaks import check_confounds, check_independence, separating_grouping
 from dt_core.splits.permutations import make_permuter
 from dt_core.splits.schemes import DIRECTIONS, Scheme, draw_splits, inner_splits
 from dt_core.stats.scoring import MEAN_OF_DIRECTIONS, View
@@ -57,6 +58,8 @@ def plan_loop(index: int, subset: Subset, settings: Settings, recipes: list[Reci
             _pseudo_trial_cells(part.attributes, design, settings),
             regions_of(subset.atlas, part.layout)[0] if subset.atlas else None,
         )
+        if confounds:
+            check_confounds(part, design, step_inputs.confounds, linear=all(r.learner.is_linear for r in recipes))
     loop = Loop(index, part, subset.contrast, design, scheme, settings["seed"], [], views, step_inputs, levels, None)
     splits = [draw_splits(scheme, design, loop.random("splits", iteration)) for iteration in range(settings["nits"])]
     pseudo_size = max(step.get("size", 1) for recipe in recipes for step in recipe.steps)
@@ -83,10 +86,12 @@ def model_layout(loop: Loop, recipe: Recipe) -> Layout:
 
 def permutation_notes(loops: list[Loop]) -> list[str]:
     """What is moved, and where a design has fewer labellings than were asked for."""
-    notes = []
+    notes, kinds = [], [loop.permuter.description for loop in loops if loop.permuter]
+    commonest = max(kinds, key=Counter(kinds).__getitem__, default="")
     for loop in loops:
         if permuter := loop.permuter:
-            notes.append(f"permuting with {permuter.description}.")
+            usual = permuter.description == commonest
+            notes.append(f"permuting with {permuter.description}{'' if usual else f' (for {loop.part.name})'}.")
             if permuter.is_exhaustive:
                 notes.append(
                     f"there are only {permuter.n_labellings} distinct labellings, so all are tried. The smallest "

@@ -16,7 +16,7 @@ from dt_core.errors import InputError, located, log, unknown
 from dt_core.execution.planning import Subset
 from dt_core.job.rules import target_kind, target_of
 from dt_core.job.schema import Settings
-from dt_core.names import as_list
+from dt_core.names import as_list, grouping_names
 from dt_core.splits.design import find_classes, require_continuous
 from dt_core.splits.holdout import held_out
 
@@ -95,7 +95,8 @@ def _contrasts(spec: Any, classes: tuple[Any, ...]) -> dict[str, tuple[Any, ...]
 
 def _refuse_divided_groups(parts: Sequence[Part], held: pd.Series, group_by: list[str]) -> None:
     for part in parts if group_by else ():
-        groups = [column(part.attributes, name) for name in group_by]
+        names = [*group_by, *grouping_names(part.attributes.columns, "subject|session")]  # whose runs share numbers
+        groups = [column(part.attributes, name) for name in names]
         if np.any(held.loc[part.attributes.index].groupby(groups).nunique() > 1):
             raise InputError(
                 f"it takes only part of a {group_by[0]}, so it is not independent of the rest. "

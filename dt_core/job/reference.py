@@ -22,7 +22,7 @@ _TABLE_HEAD = ["| Key | Meaning | Default |", "|---|---|---|"]
 
 
 def reference_page() -> str:
-    top_level = {key: rule for key, rule in job_schema()["properties"].items() if "$ref" not in rule}
+    top_level = {key: rule for key, rule in job_schema()["properties"].items() if "description" in rule}
     lines = [_INTRODUCTION, *_TABLE_HEAD, *_rows({"properties": top_level})]
     for name in ("data", "model", "analysis", "output"):
         section = section_schema(name)

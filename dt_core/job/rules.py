@@ -51,7 +51,7 @@ def _resolve_target(settings: Settings) -> None:
         "contrasts": "contrasts" in settings,
         "balance": settings["balance"] not in ("auto", "none"),
         "backend_options.monitor": settings["backend_options"]["monitor"].endswith("accuracy"),
-        "steps": any(step["step"] == "pseudo_trials" for step in settings.get("steps", ())),
+        "steps (pseudo_trials)": any(step["step"] == "pseudo_trials" for step in settings.get("steps", ())),
     }
     for key in (key for key, needs in needs_classes.items() if needs and kind == "regress_over"):
         raise InputError(f'analysis.{key}: this needs classes, which "regress_over" does not have.')
@@ -106,7 +106,9 @@ def _resolve_scheme(settings: Settings) -> None:
             raise InputError(f'analysis: "{scheme}" needs "{key}", a selection such as {{"task": "imagery"}}.')
         if not used and key in settings:
             if settings[key] != section_schema("analysis")["properties"][key].get("default"):
-                raise InputError(f'analysis.{key}: has no effect with xval_type "{scheme}". Remove it.')
+                raise InputError(
+                    f'analysis.{key}: has no effect with xval_type "{scheme}". Remove it, or change xval_type.'
+                )
             del settings[key]
     if scheme == "loop_over_sa" and "loop_over" not in settings:
         raise InputError('analysis: "loop_over_sa" needs "loop_over", the attribute to loop over.')

@@ -65,7 +65,7 @@ def _explain(error: ValidationError) -> Iterator[str]:
             yield f"{_show(given)} is not allowed. {suggestion(given, rule)}Choose from: {listing(rule, 30)}."
         case "type":
             kinds = [rule] if isinstance(rule, str) else rule
-            yield f"must be {' or '.join(_TYPE_WORDS[kind] for kind in kinds)}, not {_show(given)}."
+            yield f"must be {' or '.join(_TYPE_WORDS[kind] for kind in kinds)}, not {_show(given)}." + _help(schema)
         case "pattern":
             yield f"must be {schema['title']}, not {_show(given)}."
         case str(bound) if bound in _BOUND_WORDS:
@@ -75,10 +75,17 @@ def _explain(error: ValidationError) -> Iterator[str]:
 
 
 def _unknown_key(key: str, schema: Any) -> str:
+    if key in ("sweep", "models"):
+        return f'"{key}" belongs at the top of the job, beside "data" and "analysis". Move it there.'
     for section in _SECTIONS:
         if key in section_schema(section)["properties"]:
             return f'"{key}" belongs directly in the "{section}" section. Move it there.'
     return str(unknown("key", key, [name for name in schema["properties"] if name != "$schema"]))
+
+
+def _help(schema: Any) -> str:
+    """An object's form is hard to guess."""
+    return f" It is: {schema['description']}" if "object" in schema["type"] and "description" in schema else ""
 
 
 def _show(value: object) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
-from dt_core.errors import InputError, located, unknown
+from dt_core.errors import InputError, listing, located, unknown
 from dt_core.job.reading import set_path
 from dt_core.job.schema import Settings
 from dt_core.job.validation import validate
@@ -34,6 +34,8 @@ def variants(job: Settings) -> Iterator[tuple[str, Settings]]:
                 own["analysis"]["tune"] = tune
         with located("sweep"):
             sweep = _for_model(job.get("sweep", {}), name, models)
+            if both := sweep.keys() & tune.keys():
+                raise InputError(f"{listing(both)} is also tuned, which would override each swept value. Choose one.")
         combinations = grid(sweep, "sweep")
         for label, combination in zip(_labels(combinations), combinations, strict=True):
             variant = copy.deepcopy(own)
@@ -63,7 +65,11 @@ def _labels(combinations: list[Settings]) -> list[str]:
         "_".join(portable(f"{path.rpartition('.')[2]}-{_text(value)}") for path, value in combination.items())
         for combination in combinations
     ]
-    if len({label.casefold() for label in labels}) < len(labels) or max(map(len, labels)) > 60:
+    if (
+        len({label.casefold() for label in labels}) < len(labels)
+        or max(map(len, labels)) > 60
+        or "---" in "".join(labels)
+    ):
         return [f"sweep-{number}" for number in range(1, len(labels) + 1)]
     return labels
 

@@ -55,6 +55,8 @@ def layout_after(steps: Sequence[Step], layout: Layout, inputs: StepInputs, n_tr
         elif step["step"] == "region_means":
             layout = flat_layout(int(np.max(np.asarray(inputs.regions))) + 1)
         elif step["step"] == "select_features":
+            if 0 < layout.n_features * step.get("percent", 0) < 100:
+                raise InputError(f"{step['percent']}% of {layout.n_features} features is less than one. 10 means 10%.")
             layout = flat_layout(_n_selected(step, layout.n_features))
         elif step["step"] == "pca":
             most = min(layout.n_features, n_train - 1)

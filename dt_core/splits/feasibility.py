@@ -15,7 +15,9 @@ def check_design(scheme: Scheme, design: Design) -> None:
     for direction in design.directions:
         for mask, verb in zip(direction, ("train", "test"), strict=True):
             if not mask.any():
-                raise InputError(f'there are no samples to {verb} on. Leave this part out with "select".')
+                raise InputError(
+                    f'there are no samples to {verb} on. Leave this part out with "select", or drop "loop_over".'
+                )
     if design.groups is not None and scheme.kind != "fixed":
         _check_groups(scheme, design, design.groups)
     elif not design.directions and counts.min() < max(2, scheme.folds):
@@ -57,12 +59,19 @@ def check_split(split: Split, design: Design, pseudo_size: int, cells: np.ndarra
 
     when = f" when {design.grouped_by} {split.held_out} is held out" if split.held_out else ""
     unit = f"pseudo-trial of {pseudo_size}" if pseudo_size > 1 else "sample"
+    fix = (
+        "Use a smaller size"
+        if pseudo_size > 1
+        else "Widen what is trained on"
+        if design.directions
+        else "Hold out less"
+    )
     counts = whole_trials(split.train)
     if not counts.all():
         missing = [f'"{name}"' for name, count in zip(design.classes, counts, strict=False) if not count]
         raise InputError(
             f"no {unit}{f' of class {listing(missing)}' if missing else ''} is left to train on{when}. "
-            'Hold out less, or leave the class out with "select".'
+            f'{fix}, or leave the class out with "select".'
         )
     if pseudo_size > 1 and not whole_trials(split.test).any():
         raise InputError(f"no {unit} is left to test on{when}. Use a smaller size or fewer folds.")

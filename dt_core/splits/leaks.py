@@ -8,6 +8,7 @@ from dt_core.data.parts import Part, feature_name
 from dt_core.errors import InputError, listing, located
 from dt_core.job.rules import target_kind, target_of
 from dt_core.job.schema import Settings
+from dt_core.machine import row_blocks
 from dt_core.names import grouping_names
 from dt_core.splits.design import Design, dependent_groupings
 from dt_core.stats.metrics import pearson_r
@@ -67,6 +68,24 @@ def check_independence(part: Part, design: Design, settings: Settings) -> None:
             and pd.Series(groups).groupby([part.attributes[name].to_numpy() for name in names]).nunique().max() > 1
         ):
             raise _centring_error(names)
+
+
+def check_confounds(part: Part, design: Design, confounds: np.ndarray, *, linear: bool) -> None:
+    """Subtracting a confound writes it into the features, where a model may find it again."""
+    target = np.eye(len(design.classes))[design.labels] if design.classes else design.labels[:, None]
+    target, confounds = target - target.mean(axis=0), confounds - confounds.mean(axis=0)
+    if np.linalg.norm(target - confounds @ np.linalg.lstsq(confounds, target)[0]) < 1e-4 * np.linalg.norm(target):
+        raise InputError("the confounds determine the target exactly, so no effect can be told apart from them.")
+    if linear:
+        return
+    matrix = part.matrix()
+    for block in row_blocks(matrix.shape[1], len(matrix)):
+        n_values = 1 + (np.diff(np.sort(matrix[:, block], axis=0), axis=0) != 0).sum(axis=0)
+        if len(few := np.flatnonzero((n_values > 1) & (n_values < len(matrix) / 4))):
+            raise InputError(
+                f"{feature_name(part.layout, block.start + few[0])} takes only {n_values[few[0]]} values. After "
+                "remove_confounds, a non-linear model could read the confound from it. Use a linear model."
+            )
 
 
 def separating_grouping(attributes: pd.DataFrame, target: str, train: np.ndarray, test: np.ndarray) -> list[str]:

@@ -24,7 +24,7 @@ class Permuter:
     unit_of_sample: np.ndarray
     unit_labels: np.ndarray
     strata: np.ndarray  # per unit
-    rotates: bool  # each stratum's labels shift round together, in place of being shuffled
+    series: np.ndarray | None  # per sample, if a unit's labels are a time course; `unit_labels` then number the units
     requested: int
     seed: tuple[Any, ...]
     description: str
@@ -38,7 +38,7 @@ class Permuter:
         """The true one included. Counting stops at a number that nobody would ask for."""
         total = 1
         for labels in self._by_stratum:
-            total *= len(labels) if self.rotates else _arrangements(np.unique(labels, return_counts=True)[1].tolist())
+            total *= _arrangements(np.unique(labels, return_counts=True)[1].tolist())
             if total > _COUNTLESS:
                 return _COUNTLESS
         return total
@@ -54,32 +54,28 @@ class Permuter:
     def label_sets(self, start: int, stop: int) -> np.ndarray:
         """Permutations × samples. Each depends only on the seed and its own number."""
         if self.is_exhaustive:
-            return np.array([self._enumerated(number) for number in range(start, stop)])[:, self.unit_of_sample]
-        rng = generator(*self.seed, "permutations")
-        # One stream, with a stretch of it for each permutation.
-        rng.bit_generator.advance(start * len(self.strata))  # type: ignore[attr-defined]
-        keys = rng.random((stop - start, len(self.strata)))
-        if self.rotates:
-            sizes = np.bincount(self.strata)[self.strata]
-            firsts = np.searchsorted(self.strata, self.strata)
-            order = firsts + (np.arange(len(sizes)) - firsts + (keys[:, firsts] * sizes).astype(int)) % sizes
+            drawn = np.array([self._enumerated(number) for number in range(start, stop)])
         else:
-            order = np.argsort(self.strata + keys, axis=1)
-        return self.unit_labels[order[:, self.unit_of_sample]]
+            rng = generator(*self.seed, "permutations")
+            # One stream, with a stretch of it for each permutation.
+            rng.bit_generator.advance(start * len(self.strata))  # type: ignore[attr-defined]
+            drawn = self.unit_labels[np.argsort(self.strata + rng.random((stop - start, len(self.strata))), axis=1)]
+        if self.series is None:
+            return drawn[:, self.unit_of_sample]
+        # The time courses are laid end to end in their new order, so they may differ a little in length.
+        label_sets = np.empty((len(drawn), len(self.series)))
+        new_order = np.argsort(np.argsort(drawn, axis=1)[:, self.unit_of_sample], axis=1, kind="stable")
+        label_sets[:, np.argsort(self.unit_of_sample, kind="stable")] = self.series[new_order]
+        return label_sets
 
     def _enumerated(self, number: int) -> np.ndarray:
         """Counts on from the true labelling, with a digit per stratum."""
         rest, parts = number + 1, []
         for labels in self._by_stratum:
             values, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
-            ways = len(labels) if self.rotates else _arrangements(counts.tolist())
+            ways = _arrangements(counts.tolist())
             rest, digit = divmod(rest, ways)
-            if self.rotates:
-                parts.append(np.roll(labels, digit))
-            else:
-                parts.append(
-                    values[_arrangement((_rank(codes.tolist(), counts.tolist()) + digit) % ways, counts.tolist())]
-                )
+            parts.append(values[_arrangement((_rank(codes.tolist(), counts.tolist()) + digit) % ways, counts.tolist())])
         return np.concatenate(parts)
 
 
@@ -122,24 +118,28 @@ def make_permuter(design: Design, attributes: pd.DataFrame, spec: dict[str, Any]
         unit = "group"
     strata, where = _strata(design, attributes, spec.get("within"), moves_groups=unit == "group")
     order = np.argsort(strata, kind="stable")
-    rotates = False
     if unit is None:
         ordered = design.groups is not None  # without groups, samples are independent and their order means nothing
         unit = "block" if ordered and _comes_in_stretches(labels[order], strata[order]) else "sample"
-        rotates = ordered and unit == "sample" and not design.classes and _drifts(labels[order], strata[order])
+        if ordered and unit == "sample" and not design.classes and _drifts(labels[order], strata[order]):
+            # Shifting each run's target round instead gave 26% false positives.
+            unit = "group"
+            strata, where = _strata(design, attributes, spec.get("within"), moves_groups=True)
     units = np.arange(len(labels))
     if unit == "block":
         units[order] = _blocks(labels[order], strata[order])
     elif unit != "sample":
         units = np.asarray(design.groups) if unit == "group" else pd.factorize(complete_column(attributes, unit))[0]
     _, first_rows, units = np.unique(strata * len(labels) + units, return_index=True, return_inverse=True)
-    if not _is_constant_within(labels, units):
+    as_series = unit == "group" and not design.classes and not _is_constant_within(labels, units)
+    if not as_series and not _is_constant_within(labels, units):
         raise InputError(f"a {unit} has more than one label, so it cannot be moved whole.")
     moved = {"sample": "single samples", "block": f"{len(first_rows)} blocks of adjacent samples"}.get(
         unit, f"whole values of {design.grouped_by if unit == 'group' else unit}"
     )
-    description = ("the target, shifted round as a whole" if rotates else f"labels swapped among {moved}") + where
-    permuter = Permuter(units, labels[first_rows], strata[first_rows], rotates, spec["n"], seed, description)
+    description = f"{'time courses' if as_series else 'labels'} swapped among {moved}{where}"
+    unit_labels, series = (np.arange(len(first_rows)), labels) if as_series else (labels[first_rows], None)
+    permuter = Permuter(units, unit_labels, strata[first_rows], series, spec["n"], seed, description)
     if not permuter.count:
         raise InputError(f'there is only one labelling with {description}. Change "within" or "unit".')
     return permuter

@@ -168,6 +168,8 @@ def test_held_out_subjects_are_confirmed_with_the_usual_splits():
     data = (samples, {**attributes, "subject": (attributes["run"] + 1) // 2})
     settings = {"loop_over": "subject", "holdout": {"subject": [3, 4]}, **BY_RUN}
     assert analysis(data, **settings).run().summary.loop.unique().tolist() == ["1", "2", "group"]
+    shared_numbers = (samples, {**data[1], "run": attributes["run"] % 2})
+    assert len(analysis(shared_numbers, holdout={"subject": 4}, confirm=True, **BY_RUN).run().predictions) == 36
     assert analysis(data, confirm=True, **settings).run().summary.loop.unique().tolist() == ["3", "4", "group"]
 
 

@@ -143,3 +143,13 @@ def test_region_means_from_an_atlas_on_the_data_s_grid():
 def test_steps_that_cannot_work_are_refused(steps, message):
     with pytest.raises(InputError, match=message):
         analysis(blobs(), steps=steps, **BY_RUN).plan()
+
+
+def test_confound_removal_that_would_leak_is_refused():
+    samples, attributes = confounded(0)
+    counts, removal = (samples > 0).astype(float), [step("remove_confounds", attributes="motion")]
+    analysis((counts, attributes), "LDA", steps=removal).plan()
+    with pytest.raises(InputError, match="feature 0 takes only 2 values"):
+        analysis((counts, attributes), "RandomForestClassifier", steps=removal).plan()
+    with pytest.raises(InputError, match="determine the target"):
+        analysis((samples, {**attributes, "motion": 3 * attributes["category"]}), steps=removal).plan()

@@ -60,5 +60,7 @@ def test_a_sweep_names_each_result_and_applies_to_the_model_it_names(command):
     table = pd.read_csv("results/job_comparison.tsv", sep="\t")
     assert table.model_b.tolist()[:2] == [f"job_ridge_alpha-{alpha}_scaling_method-none" for alpha in (0.1, 100)]
     assert '"alpha": 100' in Path(f"results/{table.model_b[1]}_job_resolved.json").read_text()
+    both = {"model.classifier.params.shrinkage": [0.1, 0.5]}
+    assert "is also tuned" in command(write_job(sweep=both, analysis={"tune": both}))[1]
     status, text = command(write_job(sweep={"analysis.nit": [1, 2]}))
     assert status == 2 and 'Did you mean "nits"' in text

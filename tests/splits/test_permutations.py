@@ -42,10 +42,11 @@ def test_groups_of_one_label_swap_whole():
     assert (moved.label_sets(0, 5).reshape(5, 4, 24).std(axis=2) == 0).all()
 
 
-def test_an_autocorrelated_target_keeps_its_order():
-    drifting = RNG.standard_normal(96).cumsum()
-    shifted = permuter(drifting, ["run"], classes=(), run=RUN).label_sets(0, 1)[0, :24]
-    assert any(np.array_equal(shifted, np.roll(drifting[:24], lag)) for lag in range(24))
+def test_an_autocorrelated_target_moves_between_runs_whole():
+    drifting = RNG.standard_normal(96).cumsum().reshape(4, 24)
+    label_sets = permuter(drifting.ravel(), ["run"], classes=(), run=RUN).label_sets(0, 23)
+    expected = {tuple(drifting[list(order)].ravel()) for order in list(permutations(range(4)))[1:]}
+    assert set(map(tuple, label_sets)) == expected
 
 
 @given(st.lists(st.integers(0, 2), min_size=2, max_size=5).filter(lambda x: len(set(x)) > 1), st.booleans())
