@@ -4,7 +4,7 @@ import copy
 import json
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -56,7 +56,7 @@ class DTAnalysis(Section):
 
     def came_from(self, job: Settings) -> None:
         """Remember the job as its author wrote it, for as long as nothing is changed."""
-        self._origin = (job, self._sections())
+        self._origin = (job, self._sections(Section.settings))
 
     def validate(self) -> Settings:
         """Check all that can be checked without reading the data. Returns the settings, as far as they are known."""
@@ -223,7 +223,7 @@ class DTAnalysis(Section):
                     if not path.exists():
                         self._refit(plan, loop).save(path)
                 store.save(OUTLINE, result.outline)
-                unchanged = self._origin and self._origin[1] == self._sections()
+                unchanged = self._origin and self._origin[1] == self._sections(Section.settings)
                 output.write(result, plan, self._origin[0] if self._origin and unchanged else self._sections())
         return result
 
@@ -235,9 +235,9 @@ class DTAnalysis(Section):
             model, transforms = fit.fitted.standalone(fit.lesson.fold), fit.prepared.transforms
         return SavedModel(model, loop.design.classes, loop.part.layout, transforms, loop.confound_levels, plan.job)
 
-    def _sections(self) -> Settings:
+    def _sections(self, form: Callable[[Section], Settings] = Section.as_written) -> Settings:
         sections = {"data": self.data, "model": self.model, "analysis": self, "output": self.output}
-        return {name: section.as_written() for name, section in sections.items() if section}
+        return {name: form(section) for name, section in sections.items() if section}
 
     def _identity(self, plan: Plan) -> Settings:
         """Equal for runs whose tasks compute the same numbers, however many of them there are."""

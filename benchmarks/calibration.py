@@ -42,6 +42,12 @@ def drifting_target(rng):
     return drifting_noise(rng, len(run)), {"y": drifting_noise(rng, len(run), 1)[:, 0], "run": run}
 
 
+def drifting_target_by_run(rng):
+    lengths = rng.integers(26, 35, 6)
+    values = np.concatenate([drifting_noise(rng, length + 30, 101)[30:] for length in lengths])
+    return values[:, 1:], {"y": values[:, 0], "run": np.arange(6).repeat(lengths)}
+
+
 def subjects(rng):
     attributes = {"y": np.arange(192) % 2, "subject": np.arange(192) // 24}
     return rng.standard_normal((192, 30)), attributes
@@ -53,7 +59,8 @@ CASES = {
     "Autocorrelated noise, blocks of 6": (blocks, "SVM", BY_RUN),
     "Autocorrelated noise, blocks of 3 to 7": (uneven_blocks, "SVM", BY_RUN),
     "One label per subject": (patients, "SVM", {"xval_type": "leave_one_group_out", "group_by": "subject"}),
-    "Autocorrelated noise and continuous target, 6 runs of unequal length": (drifting_target, None, BY_RUN),
+    "Autocorrelated noise and continuous target, 6 separate runs": (drifting_target_by_run, None, BY_RUN),
+    "The same, as one recording cut in 6": (drifting_target, None, BY_RUN),
     "Group sign-flip test, 8 subjects": (
         subjects,
         "ridge",

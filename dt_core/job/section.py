@@ -18,6 +18,7 @@ class Section:
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self._given: Settings = {}
+        self._validated = ""
         for key, value in settings.items():
             setattr(self, key, value)
 
@@ -52,7 +53,9 @@ class Section:
     def settings(self) -> Settings:
         """The validated keys, with the schema's defaults."""
         written = self.as_written()
-        validate(written, self.section)
+        if (text := repr(written)) != self._validated:
+            validate(written, self.section)
+            self._validated = text
         return with_defaults(written, section_schema(self.section))
 
 

@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any
 
 import keras
@@ -16,6 +17,7 @@ _NOT_ARGUMENTS = ("layer_type", "comment", "input_shape")
 _ARGUMENTS_OF_ALL = ("name", "dtype", "trainable", "activity_regularizer")
 
 
+@cache
 def keras_class(module: Any, base: type, name: str, kind: str) -> type:
     classes = {key: value for key, value in vars(module).items() if inspect.isclass(value) and issubclass(value, base)}
     for known, found in classes.items():

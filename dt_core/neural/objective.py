@@ -1,5 +1,6 @@
 """How a network's outputs are compared with labels, on any backend."""
 
+from functools import cache
 from typing import Any
 
 import keras
@@ -10,6 +11,7 @@ from dt_core.errors import InputError, shape_text, unknown
 from dt_core.learner import Prediction, softmax, two_class_scores
 
 
+@cache
 def find_loss(name: str) -> Any:
     """Keras's loss function, under that name or its class's."""
     functions = {key: value for key, value in vars(keras.losses).items() if key.islower() and callable(value)}

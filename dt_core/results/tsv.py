@@ -29,9 +29,8 @@ def tsv_bytes(table: pd.DataFrame) -> bytes:
 
 def _write(target: Path | io.BytesIO, table: pd.DataFrame, missing: str) -> None:
     safe = table.rename(columns=as_text)
-    for name in safe.select_dtypes(exclude=["number", "bool"]):
-        texts = safe[name].dropna().astype(str).unique()
-        if any(as_text(text) != text for text in texts):
+    for name, dtype in safe.dtypes.items():
+        if dtype.kind == "O" and any(as_text(text) != text for text in set(map(str, safe[name].tolist()))):
             safe[name] = safe[name].map(as_text)
     safe.to_csv(target, sep="\t", index=False, na_rep=missing, lineterminator="\n", encoding="utf-8")
 

@@ -1,6 +1,7 @@
 """Relabellings under which nothing but the link between labels and data is broken."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -18,30 +19,19 @@ _COUNTLESS = 10**15
 
 
 @dataclass(frozen=True, eq=False)
-class Permuter:
-    """Units swap labels within their stratum. They are numbered stratum by stratum, in the samples' order."""
-
-    unit_of_sample: np.ndarray
-    unit_labels: np.ndarray
-    strata: np.ndarray  # per unit
-    series: np.ndarray | None  # per sample, if a unit's labels are a time course; `unit_labels` then number the units
+class Permuter(ABC):
     requested: int
     seed: tuple[Any, ...]
     description: str
 
-    @cached_property
-    def _by_stratum(self) -> list[np.ndarray]:
-        return np.split(self.unit_labels, np.flatnonzero(np.diff(self.strata)) + 1)
-
-    @cached_property
+    @property
+    @abstractmethod
     def n_labellings(self) -> int:
-        """The true one included. Counting stops at a number that nobody would ask for."""
-        total = 1
-        for labels in self._by_stratum:
-            total *= _arrangements(np.unique(labels, return_counts=True)[1].tolist())
-            if total > _COUNTLESS:
-                return _COUNTLESS
-        return total
+        """The true one included."""
+
+    @abstractmethod
+    def label_sets(self, start: int, stop: int) -> np.ndarray:
+        """Permutations × samples. Each depends only on the seed and its own number."""
 
     @property
     def is_exhaustive(self) -> bool:
@@ -51,8 +41,31 @@ class Permuter:
     def count(self) -> int:
         return min(self.requested, self.n_labellings - 1)
 
+
+@dataclass(frozen=True, eq=False)
+class _Swapper(Permuter):
+    """Units swap labels within their stratum. They are numbered stratum by stratum, in the samples' order."""
+
+    unit_of_sample: np.ndarray
+    unit_labels: np.ndarray
+    strata: np.ndarray  # per unit
+    series: np.ndarray | None  # per sample, if a unit's labels are a time course; `unit_labels` then number the units
+
+    @cached_property
+    def _by_stratum(self) -> list[np.ndarray]:
+        return np.split(self.unit_labels, np.flatnonzero(np.diff(self.strata)) + 1)
+
+    @cached_property
+    def n_labellings(self) -> int:
+        """Counting stops at a number that nobody would ask for."""
+        total = 1
+        for labels in self._by_stratum:
+            total *= _arrangements(np.unique(labels, return_counts=True)[1].tolist())
+            if total > _COUNTLESS:
+                return _COUNTLESS
+        return total
+
     def label_sets(self, start: int, stop: int) -> np.ndarray:
-        """Permutations × samples. Each depends only on the seed and its own number."""
         if self.is_exhaustive:
             drawn = np.array([self._enumerated(number) for number in range(start, stop)])
         else:
@@ -62,11 +75,11 @@ class Permuter:
             drawn = self.unit_labels[np.argsort(self.strata + rng.random((stop - start, len(self.strata))), axis=1)]
         if self.series is None:
             return drawn[:, self.unit_of_sample]
-        # The time courses are laid end to end in their new order, so they may differ a little in length.
-        label_sets = np.empty((len(drawn), len(self.series)))
-        new_order = np.argsort(np.argsort(drawn, axis=1)[:, self.unit_of_sample], axis=1, kind="stable")
-        label_sets[:, np.argsort(self.unit_of_sample, kind="stable")] = self.series[new_order]
-        return label_sets
+        # A time course is stretched to its new unit's length. Laid end to end, they would break within units.
+        order, sizes = np.argsort(self.unit_of_sample, kind="stable"), np.bincount(self.unit_of_sample)
+        firsts, own = np.cumsum(sizes) - sizes, self.unit_of_sample
+        progress, source = (np.argsort(order) - firsts[own] + 0.5) / sizes[own], drawn[:, own]
+        return self.series[order[firsts[source] + (progress * sizes[source]).astype(int)]]
 
     def _enumerated(self, number: int) -> np.ndarray:
         """Counts on from the true labelling, with a digit per stratum."""
@@ -77,6 +90,27 @@ class Permuter:
             rest, digit = divmod(rest, ways)
             parts.append(values[_arrangement((_rank(codes.tolist(), counts.tolist()) + digit) % ways, counts.tolist())])
         return np.concatenate(parts)
+
+
+@dataclass(frozen=True, eq=False)
+class _Shifter(Permuter):
+    """Moves the target of an unbroken recording round in time."""
+
+    labels: np.ndarray
+    strata: np.ndarray  # per sample: its recording
+
+    @property
+    def n_labellings(self) -> int:
+        return int(np.bincount(self.strata).min())
+
+    def label_sets(self, start: int, stop: int) -> np.ndarray:
+        shifts = 1 + generator(*self.seed, "shifts").permutation(self.n_labellings - 1)[start:stop]
+        label_sets = np.empty((len(shifts), len(self.labels)))
+        for stratum in range(self.strata.max() + 1):
+            rows = np.flatnonzero(self.strata == stratum)
+            moved = np.arange(len(rows)) + shifts[:, None] * len(rows) // self.n_labellings
+            label_sets[:, rows] = self.labels[rows[moved % len(rows)]]
+        return label_sets
 
 
 def _arrangements(counts: list[int]) -> int:
@@ -122,9 +156,11 @@ def make_permuter(design: Design, attributes: pd.DataFrame, spec: dict[str, Any]
         ordered = design.groups is not None  # without groups, samples are independent and their order means nothing
         unit = "block" if ordered and _comes_in_stretches(labels[order], strata[order]) else "sample"
         if ordered and unit == "sample" and not design.classes and _drifts(labels[order], strata[order]):
-            # Shifting each run's target round instead gave 26% false positives.
+            # Shifting it within each run would put a jump there that the true target lacks: 26% false positives.
             unit = "group"
             strata, where = _strata(design, attributes, spec.get("within"), moves_groups=True)
+            if _runs_on_across_groups(labels, np.asarray(design.groups), strata):
+                return _Shifter(spec["n"], seed, f"the unbroken target shifted round in time{where}", labels, strata)
     units = np.arange(len(labels))
     if unit == "block":
         units[order] = _blocks(labels[order], strata[order])
@@ -139,7 +175,7 @@ def make_permuter(design: Design, attributes: pd.DataFrame, spec: dict[str, Any]
     )
     description = f"{'time courses' if as_series else 'labels'} swapped among {moved}{where}"
     unit_labels, series = (np.arange(len(first_rows)), labels) if as_series else (labels[first_rows], None)
-    permuter = Permuter(units, unit_labels, strata[first_rows], series, spec["n"], seed, description)
+    permuter = _Swapper(spec["n"], seed, description, units, unit_labels, strata[first_rows], series)
     if not permuter.count:
         raise InputError(f'there is only one labelling with {description}. Change "within" or "unit".')
     return permuter
@@ -198,3 +234,10 @@ def _drifts(values: np.ndarray, strata: np.ndarray) -> bool:
     centred = values - (np.bincount(strata, values) / np.bincount(strata))[strata]
     lagged = (centred[1:] * centred[:-1])[strata[1:] == strata[:-1]].sum()
     return bool(lagged > max(0.1, 2.5 / len(values) ** 0.5) * (centred @ centred))
+
+
+def _runs_on_across_groups(values: np.ndarray, groups: np.ndarray, strata: np.ndarray) -> bool:
+    """Whether the groups are pieces of one recording: the target jumps no more between them than within."""
+    steps, between = np.diff(values) ** 2, np.diff(groups) != 0
+    joins = between & (np.diff(strata) == 0)
+    return bool(joins.any() and steps[joins].mean() < np.sqrt(steps[~between].mean() * 2 * values.var()))

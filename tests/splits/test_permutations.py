@@ -43,10 +43,16 @@ def test_groups_of_one_label_swap_whole():
 
 
 def test_an_autocorrelated_target_moves_between_runs_whole():
-    drifting = RNG.standard_normal(96).cumsum().reshape(4, 24)
+    drifting = RNG.standard_normal((4, 24)).cumsum(axis=1) + np.array([[0], [40], [0], [40]])
     label_sets = permuter(drifting.ravel(), ["run"], classes=(), run=RUN).label_sets(0, 23)
     expected = {tuple(drifting[list(order)].ravel()) for order in list(permutations(range(4)))[1:]}
     assert set(map(tuple, label_sets)) == expected
+
+
+def test_an_unbroken_target_is_shifted_round():
+    drifting = np.sin(np.arange(96) / 7)
+    label_sets = permuter(drifting, ["run"], {"n": 500}, classes=(), run=RUN).label_sets(0, 95)
+    assert set(map(tuple, label_sets)) == {tuple(np.roll(drifting, shift)) for shift in range(1, 96)}
 
 
 @given(st.lists(st.integers(0, 2), min_size=2, max_size=5).filter(lambda x: len(set(x)) > 1), st.booleans())
