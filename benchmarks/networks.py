@@ -83,17 +83,22 @@ def _keras(name, splits, steps_per_execution):
 
     reused = new_model()
     variables = [*reused.variables, *reused.optimizer.variables]
-    start = [variable.numpy() for variable in variables]
+    # Each fold gets its own initial weights, drawn before the clock starts.
+    starts = [
+        [v.numpy() for v in (*model.variables, *model.optimizer.variables)] for model in (new_model() for _ in splits)
+    ]
 
-    def fold(train, test, epochs=EPOCHS):
+    def fold(start, train, test, epochs=EPOCHS):
         model = reused if steps_per_execution else new_model()
         for variable, value in zip(variables, start, strict=True):
             variable.assign(value)
         model.fit(samples[train], labels[train], batch_size=32, epochs=epochs, verbose=0)
         return np.mean(model.predict(samples[test], verbose=0).argmax(axis=1) == labels[test])
 
-    fold(*splits[0], epochs=1)  # the reused model is spared its tracing
-    seconds, accuracy = timed(lambda: np.mean([fold(*split) for split in splits]))
+    fold(starts[0], *splits[0], epochs=1)  # the reused model is spared its tracing
+    seconds, accuracy = timed(
+        lambda: np.mean([fold(start, *split) for start, split in zip(starts, splits, strict=True)])
+    )
     return seconds / len(splits), accuracy
 
 
