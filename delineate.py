@@ -30,6 +30,8 @@ def run(arguments: argparse.Namespace) -> int:
                 errors.append(_report(outcome, arguments, job.place(analysis)))
             elif outcome:
                 results[analysis] = outcome.headline  # whole results would pile up in a long batch
+                if "map" in outcome.job["analysis"]:
+                    log.info("%s: its score below is the mean over the map.", analysis.name)
                 log.info("%s: results are in %s", analysis.name, analysis.output.folder / f"{analysis.name}_*")
     if results and not arguments.quiet:
         from dt_core.terminal.overview import show_results

@@ -12,8 +12,9 @@ from dt_core.data.parts import Part
 from dt_core.data.paths import Found
 from dt_core.errors import InputError, listing, located, log
 from dt_core.execution.fitting import Workload
+from dt_core.execution.map_tasks import TimePatternTask, map_tasks_of
 from dt_core.execution.plan import Loop, Plan, Recipe
-from dt_core.execution.planning import Subset, model_layout, permutation_notes, plan_loop
+from dt_core.execution.planning import Subset, check_group_map, model_layout, permutation_notes, plan_loop
 from dt_core.execution.scheduler import Progress, Run, Work, records_of, run_to_end
 from dt_core.execution.shards import Shard
 from dt_core.execution.subsets import cut_subsets
@@ -26,6 +27,7 @@ from dt_core.job.variants import grid
 from dt_core.machine import one_thread
 from dt_core.preprocessing.steps import with_scaling
 from dt_core.results.comparison import OUTLINE
+from dt_core.results.map_result import MapResult
 from dt_core.results.result import Result
 from dt_core.results.saved_model import SavedModel
 from dt_core.splits.leaks import check_samples
@@ -77,10 +79,12 @@ class DTAnalysis(Section):
         parts = list(self._checked_parts(settings))
         subsets, classes = cut_subsets(parts, settings, self._atlases(settings))
         axes = parts[0].layout.axes
-        per = "feature" if axes.features else "channel_type" if axes.channel_types else "dataset"
+        mixes_types = axes.channel_types and settings.get("map", {}).get("type") not in ("channels", "regions")
+        per = "feature" if axes.features else "channel_type" if mixes_types else "dataset"
         n_classes = len(subsets[0].classes)
         recipes = self._recipes(settings, per, n_classes)
         loops = self._plan_loops(subsets, settings, recipes)
+        check_group_map(loops, settings)
         shape = model_layout(loops[0], recipes[0]).network_shape
         if recipes[0].learner.needs_validation:
             recipes = self._recipes(settings, per, n_classes, shape)
@@ -182,28 +186,30 @@ class DTAnalysis(Section):
         return recipes
 
     def _atlases(self, settings: Settings) -> Found | None:
-        """Also makes the step's path absolute."""
-        for step in settings.get("steps", ()):
-            if "atlas" in step:
-                with located("analysis.steps"):
-                    found = self.data.find(step["atlas"])
-                step["atlas"] = found.whole
+        """The files of a step's or a map's regions. Also makes their path absolute."""
+        for holder in (*settings.get("steps", ()), settings.get("map", {})):
+            for key in holder.keys() & {"atlas", "masks"}:
+                with located(f"analysis, {key}"):
+                    found = self.data.find(holder[key])
+                holder[key] = found.whole
                 return found
         return None
 
     def _tasks(self, plan: Plan) -> list[Task]:
+        cut: Any = map_tasks_of if "map" in plan.settings else tasks_of
         wants_patterns = self.output and "patterns" in self.output.files(plan)
         return [
             task
             for loop in plan.loops
-            for task in (*tasks_of(plan, loop), *([PatternTask(loop.index)] if wants_patterns else ()))
+            for task in (*cut(plan, loop), *([_pattern_task(plan, loop)] if wants_patterns else ()))
         ]
 
     def _result(self, plan: Plan, records: list[Any]) -> Result:
         """Patterns that no file needed are left until they are asked for."""
         patterns = [record for record in records if isinstance(record, PatternRecord)]
-        later = partial(records_of, Work(plan, [PatternTask(loop.index) for loop in plan.loops]))
-        return Result(plan, records, self.data.inputs(), patterns.copy if patterns else later)
+        later = partial(records_of, Work(plan, [_pattern_task(plan, loop) for loop in plan.loops]))
+        kind = MapResult if "map" in plan.settings else Result
+        return kind(plan, records, self.data.inputs(), patterns.copy if patterns else later)
 
     def _run_and_write(self, plan: Plan, output: DTOutput, shard: Shard | None) -> Run:
         tasks = self._tasks(plan)
@@ -244,6 +250,7 @@ class DTAnalysis(Section):
         analysis = json.loads(json.dumps(plan.settings, default=repr))
         analysis.get("backend_options", {}).pop("verbose", None)
         del analysis["nits"]
+        analysis.pop("group_test", None)
         analysis.setdefault("permutations", {}).pop("n", None)
         model = json.dumps(plan.job["model"], sort_keys=True, default=repr)
         if self.model.custom is not None:
@@ -254,6 +261,10 @@ class DTAnalysis(Section):
             "model": model,
             "analysis": analysis,
         }
+
+
+def _pattern_task(plan: Plan, loop: Loop) -> Task:
+    return (TimePatternTask if "map" in plan.settings else PatternTask)(loop.index)
 
 
 def _loop_name(part: Part, settings: Settings) -> str:

@@ -5,10 +5,11 @@ import sys
 import harness
 from classic import smlr, svm
 from loading import loading
+from maps import generalisation, searchlights
 from networks import networks
 from permutations import permutations
 
-ROWS = {row.__name__: row for row in (svm, smlr, networks, permutations, loading)}
+ROWS = {row.__name__: row for row in (svm, smlr, networks, permutations, searchlights, generalisation, loading)}
 
 if __name__ == "__main__":
     print(harness.HEADER)

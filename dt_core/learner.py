@@ -61,6 +61,8 @@ class Learner(ABC):
     takes_weights = True
     thread_safe = True
     is_linear = False
+    plain_kind = ""  # "GNB" or "logistic": scikit-learn's model with nothing unusual set, for which maps have a path
+    plain_cost = 1.0  # logistic regression's C
     shares_work = False  # between label sets, in predict_label_sets
 
     @property

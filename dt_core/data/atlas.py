@@ -23,6 +23,14 @@ def regions_of(path: Path, layout: Layout) -> tuple[np.ndarray, list[object]]:
     return pd.Index(names).get_indexer(pd.Index(labels)), names
 
 
+def mask_of(path: Path, layout: Layout) -> np.ndarray:
+    with located(path):
+        inside = np.nan_to_num(layout.columns(_labels(path, layout)).astype(float)) != 0
+        if not inside.any():
+            raise InputError("this mask covers none of the data's features.")
+    return inside
+
+
 def _labels(path: Path, layout: Layout) -> np.ndarray:
     kind, axes = loader_for(path.name), layout.axes
     if kind == "table":

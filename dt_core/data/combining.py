@@ -56,16 +56,16 @@ def _stacked_attributes(datasets: Sequence[Dataset]) -> pd.DataFrame:
 def _difference(one: Axes, other: Axes) -> str:
     if one.names != other.names:
         return "axes"
-    if one.grid != other.grid or not _close(one.affine, other.affine, 1e-3):
+    if one.grid != other.grid or not are_close(one.affine, other.affine, 1e-3):
         return "voxel grids (shape or affine)"
-    if not _close(one.times, other.times, 1e-6):
+    if not are_close(one.times, other.times, 1e-6):
         return "time points"
     if set(one.features or ()) != set(other.features or ()):
         return f"columns ({listing(sorted(set(one.features or ()) ^ set(other.features or ())), 5)})"
     return ""
 
 
-def _close(one: np.ndarray | None, other: np.ndarray | None, tolerance: float) -> bool:
+def are_close(one: np.ndarray | None, other: np.ndarray | None, tolerance: float) -> bool:
     if one is None or other is None:
         return one is other
     return one.shape == other.shape and np.allclose(one, other, rtol=0, atol=tolerance)

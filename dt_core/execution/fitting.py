@@ -85,6 +85,11 @@ class Workload:
         prediction = recipe.learner.predict_label_sets(lesson, prepared.rows.test)
         return None if prediction is None else _tested(split, label_sets, prediction)
 
+    def bare_lesson(self, recipe: Recipe, split: Split, label_sets: np.ndarray, purpose: Purpose) -> Lesson:
+        """The rows, labels and weights of a fit, for a path that prepares the features itself."""
+        features = FeatureSet(self.matrix, self.loop.part.layout, Scaler(self.matrix, "none", None, None))
+        return self._lesson(recipe, Prepared(Fold(features, split.train), split, split, []), label_sets, purpose)
+
     def _fit(self, recipe: Recipe, split: Split, labels: np.ndarray, purpose: Purpose) -> Fit:
         if self.cancelled.is_set():
             raise RunError("the run was cancelled.")

@@ -10,6 +10,8 @@ from dt_core.data.parts import Part
 from dt_core.job.rules import METRICS, target_kind
 from dt_core.job.schema import Settings
 from dt_core.learner import Learner
+from dt_core.maps.places import Places
+from dt_core.maps.tuned import has_tuned_path
 from dt_core.preprocessing.steps import Step, StepInputs
 from dt_core.preprocessing.transforms import Levels
 from dt_core.seeds import generator
@@ -44,12 +46,16 @@ class Loop:
     step_inputs: StepInputs
     confound_levels: Levels
     permuter: Permuter | None
+    places: Places | None = None
 
     @property
     def digest(self) -> str:
         """Of all that was read from files for it."""
-        regions = self.step_inputs.regions
-        return self.part.digest + ("" if regions is None else hashlib.sha256(regions.tobytes()).hexdigest())
+        read = [self.step_inputs.regions]
+        if self.places is not None:
+            read += [self.part.layout.axes.affine, self.places.positions, np.array(self.places.labels.to_csv())]
+            read += [self.places.members(0, len(self.places))] if "region" in self.places.labels else []
+        return self.part.digest + "".join(hashlib.sha256(a.tobytes()).hexdigest()[:16] for a in read if a is not None)
 
     def random(self, *purpose: object) -> np.random.Generator:
         return generator(self.seed, self.part.name, self.contrast, *purpose)
@@ -82,7 +88,9 @@ class Plan:
 
     @property
     def metrics(self) -> list[str]:
-        """The headline first."""
+        """The headline first. A map has no other."""
+        if "map" in self.settings:
+            return [self.settings["metric"]]
         return sorted(METRICS[target_kind(self.settings)], key=lambda metric: metric != self.settings["metric"])
 
     @property
@@ -91,11 +99,23 @@ class Plan:
 
     @property
     def is_thread_safe(self) -> bool:
+        if self.is_tuned_map and not self.has_patterns:
+            return True
         return all(recipe.learner.thread_safe for recipe in self.recipes)
 
     @property
     def has_patterns(self) -> bool:
-        return all(recipe.learner.is_linear for recipe in self.recipes)
+        over_time_or_whole = self.settings.get("map", {"type": "time"})["type"].startswith("time")
+        return over_time_or_whole and all(recipe.learner.is_linear for recipe in self.recipes)
+
+    @property
+    def is_tuned_map(self) -> bool:
+        only_scales = len(self.recipes) == 1 and self.recipes[0].steps[-1]["step"] == "scale"
+        return "map" in self.settings and only_scales and has_tuned_path(self.learner, generalises=self.generalises)
+
+    @property
+    def generalises(self) -> bool:
+        return self.settings.get("map", {}).get("type") == "time_generalization"
 
     def without_data(self) -> "Plan":
         """A copy that a result can keep without holding samples in memory."""

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dt_core.data.atlas import regions_of
+from dt_core.data.combining import are_close
 from dt_core.data.dataset import complete_column
 from dt_core.data.parts import Layout, Part
 from dt_core.data.selection import ordered_values
@@ -16,6 +17,7 @@ from dt_core.errors import InputError, located
 from dt_core.execution.plan import Loop, Recipe
 from dt_core.job.rules import RANDOM_SPLIT_SCHEMES, target_of
 from dt_core.job.schema import Settings
+from dt_core.maps.places import NO_FEATURE, make_places
 from dt_core.names import as_list, grouping_names
 from dt_core.preprocessing.steps import StepInputs, layout_after
 from dt_core.preprocessing.transforms import confound_levels, confound_matrix
@@ -39,7 +41,7 @@ class Subset:
     classes: tuple[Any, ...]
     sides: tuple[np.ndarray, np.ndarray] | None  # masks of train_on and test_on
     held: np.ndarray | None  # a mask of the holdout, when that is to be tested on
-    atlas: Path | None
+    atlases: dict[str, Path]  # an atlas under the name "", or masks by region
 
 
 def plan_loop(index: int, subset: Subset, settings: Settings, recipes: list[Recipe]) -> Loop:
@@ -56,7 +58,7 @@ def plan_loop(index: int, subset: Subset, settings: Settings, recipes: list[Reci
             confound_matrix(part.attributes, levels),
             {name: owners == name for name in levels},
             _pseudo_trial_cells(part.attributes, design, settings),
-            regions_of(subset.atlas, part.layout)[0] if subset.atlas else None,
+            regions_of(subset.atlases[""], part.layout)[0] if subset.atlases and "map" not in settings else None,
         )
         if confounds:
             check_confounds(part, design, step_inputs.confounds, linear=all(r.learner.is_linear for r in recipes))
@@ -74,14 +76,47 @@ def plan_loop(index: int, subset: Subset, settings: Settings, recipes: list[Reci
         with located("analysis.permutations"):
             seed = (settings["seed"], part.name, subset.contrast)
             permuter = make_permuter(design, part.attributes, settings["permutations"], seed)
-    return replace(loop, splits=splits, permuter=permuter)
+    with located("analysis.map"):
+        places = make_places(settings["map"], part.layout, subset.atlases) if "map" in settings else None
+        if places and settings["map"]["type"] == "time_generalization" and part.layout.kept is not None:
+            layouts = map(places.layout_at, range(len(places)))
+            if len({None if own.kept is None else own.kept.tobytes() for own in layouts}) > 1:
+                raise InputError(
+                    "some channels are NaN at some times only, so a model of one time cannot be tested at another."
+                )
+    return replace(loop, splits=splits, permuter=permuter, places=places)
+
+
+def check_group_map(loops: list[Loop], settings: Settings) -> None:
+    """Places are matched across loop values by position or name."""
+    first = loops[0]
+    for loop in loops if settings.get("group_test") else ():
+        one, other = first.part.layout.axes, loop.part.layout.axes
+        if settings["map"]["type"] == "searchlight":
+            same, what = one.grid == other.grid and are_close(one.affine, other.affine, 1e-3), "voxel grids"
+        else:
+            same, what = (
+                not settings["map"]["type"].startswith("time") or are_close(one.times, other.times, 1e-6),
+                "times",
+            )
+        if not same:
+            raise InputError(
+                f"analysis.group_test: {first.part.name} and {loop.part.name} have different {what}. Bring them onto "
+                'the same, or add "group_test": null to get only their own maps.'
+            )
 
 
 def model_layout(loop: Loop, recipe: Recipe) -> Layout:
     """What the model sees, after the steps."""
+    layout = loop.part.layout
+    if loop.places is not None:  # the smallest is the one that steps could ask too much of
+        blocks = (loop.places.members(start, start + 4096) for start in range(0, len(loop.places), 4096))
+        needs_sizes = len(recipe.steps) > 1 or recipe.learner.needs_validation
+        sizes = np.concatenate([(block != NO_FEATURE).sum(axis=1) for block in blocks]) if needs_sizes else [0]
+        layout = loop.places.layout_at(int(np.argmin(sizes)) if needs_sizes else len(loop.places) // 2)
     n_train = min(len(split.train) for folds in loop.splits for split in folds)
     with located("analysis.steps" if len(recipe.steps) > 1 else "analysis.scaling_per"):
-        return layout_after(recipe.steps, loop.part.layout, loop.step_inputs, n_train)
+        return layout_after(recipe.steps, layout, loop.step_inputs, n_train)
 
 
 def permutation_notes(loops: list[Loop]) -> list[str]:

@@ -27,7 +27,7 @@ Record = TypeVar("Record")
 @dataclass(frozen=True)
 class Manifest:
     identity: dict[str, Any]  # equal for runs whose tasks compute the same numbers
-    extent: dict[str, int]  # nits and permutations, which only add tasks
+    extent: dict[str, Any]  # settings that change the tables, but no task that is done already
     files: list[str]
     tasks: list[str]
 

@@ -71,7 +71,7 @@ def _subsets_of(
         sides = (own["train_on"].to_numpy(), own["test_on"].to_numpy()) if "train_on" in own else None
         # A loop value that is held out whole has nothing else to train on, and gets the usual splits.
         held = own["held"].to_numpy() if confirming and not own["held"].all() else None
-        yield Subset(part.take(keep), contrast, classes, sides, held, _atlas_for(part, atlases) if atlases else None)
+        yield Subset(part.take(keep), contrast, classes, sides, held, _atlases_for(part, atlases) if atlases else {})
 
 
 def _contrasts(spec: Any, classes: tuple[Any, ...]) -> dict[str, tuple[Any, ...]]:
@@ -104,12 +104,15 @@ def _refuse_divided_groups(parts: Sequence[Part], held: pd.Series, group_by: lis
             )
 
 
-def _atlas_for(part: Part, atlases: Found) -> Path:
-    with located("analysis.steps"):
-        own = {name: set(map(value_key, column(part.attributes, name).unique())) for name in atlases.matches[0].fields}
-        paths = [
-            match.path for match in atlases.matches if all(own[name] == {text} for name, text in match.fields.items())
-        ]
-        if len(paths) != 1:
-            raise InputError(f"{atlases.whole} must name one atlas for loop value {part.name}, but names {len(paths)}.")
-    return paths[0]
+def _atlases_for(part: Part, atlases: Found) -> dict[str, Path]:
+    """By the `{region}` in their path. Its other fields pick those of this loop value."""
+    with located("analysis"):
+        names = [name for name in atlases.matches[0].fields if name != "region"]
+        own = {name: set(map(value_key, column(part.attributes, name).unique())) for name in names}
+        matches = [match for match in atlases.matches if all(own[name] == {match.fields[name]} for name in names)]
+        paths = {match.fields.get("region", ""): match.path for match in matches}
+        if not paths or len(paths) < len(matches):
+            raise InputError(
+                f"{atlases.whole} must name one file for loop value {part.name}, but names {len(matches)}."
+            )
+    return paths

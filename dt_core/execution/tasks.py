@@ -1,11 +1,11 @@
-"""The three kinds of task, and the record that each returns."""
+"""The tasks of a whole-pattern analysis, and the record that each returns."""
 
 import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, count, pairwise, takewhile
-from typing import ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -63,6 +63,20 @@ class NullRecord:
 class PatternRecord:
     loop: int
     patterns: np.ndarray  # features × classes
+
+
+class Task(Protocol):
+    """Small to send, free of side effects, and named by what it computes."""
+
+    record: ClassVar[type]
+
+    @property
+    def loop(self) -> int: ...
+
+    @property
+    def name(self) -> str: ...
+
+    def run(self, workload: Workload) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -131,13 +145,13 @@ class NullTask:
         label_sets, warnings = loop.permuter.label_sets(self.start, self.stop), Counter[str]()
         scores = np.full((len(loop.views), len(names), len(label_sets)), np.nan)
         with located(f"loop {loop.part.name}, permutations from {self.start}"):
-            for splits, numbers in _by_splits(loop, self.iteration, label_sets):
+            for splits, numbers in batches_by_splits(loop, self.iteration, label_sets):
                 for which, tested in _test_all(workload, self.iteration, splits, label_sets[numbers], warnings):
                     scores[..., numbers[which]] = view_scores(loop.views, names, tested)
         return NullRecord(self.loop, self.iteration, scores, dict(warnings))
 
 
-def _by_splits(loop: Loop, iteration: int, label_sets: np.ndarray) -> Iterator[tuple[list[Split], np.ndarray]]:
+def batches_by_splits(loop: Loop, iteration: int, label_sets: np.ndarray) -> Iterator[tuple[list[Split], np.ndarray]]:
     """Label sets that get the same splits. One that leaves a class out of training gets no score."""
     batches = {b"": (loop.splits[iteration], list(range(len(label_sets))))}
     if loop.scheme.depends_on_labels:
@@ -192,9 +206,6 @@ class PatternTask:
         blocks = (rows[block] for block in row_blocks(len(rows), workload.matrix.shape[1]))
         scores = [apply_all(fit.prepared.transforms, workload.matrix[own], confounds[own]) @ weights for own in blocks]
         return PatternRecord(self.loop, haufe_patterns(workload.matrix, rows, np.concatenate(scores)))
-
-
-Task = FitTask | NullTask | PatternTask
 
 
 def tasks_of(plan: Plan, loop: Loop) -> list[Task]:

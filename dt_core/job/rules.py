@@ -4,7 +4,7 @@ import json
 import re
 
 from dt_core.errors import InputError, listing, located, unknown
-from dt_core.job.schema import Settings, section_schema
+from dt_core.job.schema import Settings, section_schema, with_defaults
 from dt_core.names import as_list
 
 RANDOM_SPLIT_SCHEMES = ("single", "loop_over_sa")
@@ -16,6 +16,12 @@ _STEP_KEYS = {  # exactly one of each step's is needed
     "impute": (),
     "pseudo_trials": ("size",),
     "region_means": ("atlas",),
+}
+_MAP_KEYS = {
+    "searchlight": ("radius_mm",),
+    "regions": ("atlas", "masks"),
+    "channels": (),
+    **dict.fromkeys(("time", "time_generalization"), ("window", "step")),
 }
 _TUNABLE = (
     r"model\..+|analysis\.(steps\.\d+\.(k|percent|components)|scaling(_method|_per)?|balance|backend_options\..+)"
@@ -38,6 +44,7 @@ def resolve_analysis(settings: Settings) -> Settings:
     _resolve_scaling(resolved)
     _resolve_steps(resolved)
     _resolve_inference(resolved)
+    _resolve_map(resolved)
     return resolved
 
 
@@ -79,6 +86,35 @@ def _resolve_steps(settings: Settings) -> None:
             if target_of(settings).casefold() in map(str.casefold, step["attributes"]):
                 raise InputError(f"analysis.steps.{number}: the target cannot be a confound; that would reveal it.")
         reshaped |= kind in ("select_features", "pca", "region_means")
+
+
+def _resolve_map(settings: Settings) -> None:
+    group_test = settings.pop("group_test")
+    if "map" not in settings:
+        if group_test and group_test != with_defaults({}, section_schema("analysis")["properties"]["group_test"]):
+            raise InputError('analysis.group_test: this is for a "map". Other jobs get their group tests anyway.')
+        return
+    spec = settings["map"]
+    keys = _MAP_KEYS[spec["type"]]
+    with located("analysis.map"):
+        for key in spec.keys() - {"type", *keys}:
+            raise unknown(f"{spec['type']} key", key, keys)
+        if spec["type"] in ("searchlight", "regions") and len(spec.keys() & keys) != 1:
+            raise InputError(f"{spec['type']} needs {' or '.join(map(json.dumps, keys))}.")
+        if ("{region}" in spec.get("masks", spec.get("atlas", ""))) != ("masks" in spec):
+            raise InputError('"masks" needs {region} in its path, and "atlas" is one file without it.')
+        kinds = [step["step"] for step in settings.get("steps", ())]
+        if "region_means" in kinds or kinds != sorted(kinds, key=("select_features", "pca").__contains__):
+            raise InputError(
+                "in a map, select_features and pca must be the last steps, and region_means cannot be one."
+            )
+        if spec["type"] == "channels" and settings.get("scaling_per") in ("channel", "channel_type"):
+            settings["scaling_per"] = "dataset"  # the same thing, for one channel
+        if group_test and group_test["smooth_mm"] and spec["type"] != "searchlight":
+            raise InputError("only a searchlight can be smoothed by group_test.smooth_mm.")
+    if group_test:
+        group_test.setdefault("cluster_p", 0.001 if spec["type"] == "searchlight" else 0.05)
+    settings["group_test"] = group_test
 
 
 def _resolve_inference(settings: Settings) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from dt_core.data.parts import Layout
 from dt_core.errors import InputError
-from dt_core.learner import Fitted, Learner, Lesson, Prediction
+from dt_core.learner import Examples, Learner, Lesson, Prediction
 from dt_core.linear.rules import KernelRule, LinearRule, by_label_set, linked, one_against_rest, unit_rows
 
 
@@ -19,42 +19,49 @@ class Ridge(Learner):
     is_linear = True
     shares_work = True
 
-    def fit(self, lesson: Lesson) -> Fitted:
-        return self._solve(lesson, _targets(lesson))
+    def fit(self, lesson: Lesson) -> LinearRule | KernelRule:
+        train, fold = lesson.train, lesson.fold
+        if fold.n_features <= len(train.rows):
+            return ridge_stack(fold.matrix(train.rows), train, lesson.n_classes, self.alpha)
+        targets, weights, link = _ridge_problem(train, lesson.n_classes)
+        kernel, shares = fold.kernel(train.rows, train.rows, np.float64), weights / weights.sum()
+        kernel_means = kernel @ shares
+        kernel -= kernel_means
+        kernel -= (kernel_means - shares @ kernel_means)[:, None]
+        kernel[np.diag_indices_from(kernel)] += self.alpha / weights
+        dual = np.linalg.solve(kernel, targets - shares @ targets)
+        dual -= shares[:, None] * dual.sum(axis=0)  # zero but for rounding
+        return KernelRule(train.rows, dual, shares @ targets - kernel_means @ dual, link, np.float64)
 
     def predict_label_sets(self, lesson: Lesson, rows: np.ndarray) -> Prediction | None:
         if lesson.train.weights is not None:
             return None  # each label set would weight the rows in its own way
-        targets = _targets(lesson)
-        rule = self._solve(lesson, targets.swapaxes(0, 1).reshape(targets.shape[1], -1))
-        return linked(by_label_set(rule.decision(lesson.fold, rows), len(targets)), rule.link)
-
-    def _solve(self, lesson: Lesson, targets: np.ndarray) -> LinearRule | KernelRule:
-        train, link = lesson.train, "identity" if lesson.n_classes else "value"
-        weights = np.ones(len(targets)) if train.weights is None else train.weights
-        shares = weights / weights.sum()
-        target_means = shares @ targets
-        targets = targets - target_means
-        if lesson.fold.n_features > len(targets):
-            kernel = lesson.fold.kernel(train.rows, train.rows, np.float64)
-            kernel_means = kernel @ shares
-            kernel -= kernel_means
-            kernel -= (kernel_means - shares @ kernel_means)[:, None]
-            kernel[np.diag_indices_from(kernel)] += self.alpha / weights
-            dual = np.linalg.solve(kernel, targets)
-            dual -= shares[:, None] * dual.sum(axis=0)  # zero but for rounding
-            return KernelRule(train.rows, dual, target_means - kernel_means @ dual, link, np.float64)
-        matrix = lesson.fold.matrix(train.rows)
-        centre, root = shares @ matrix, np.sqrt(weights)[:, None]
-        matrix -= centre
-        matrix *= root
-        solution = np.linalg.solve(matrix.T @ matrix + self.alpha * np.eye(len(centre)), matrix.T @ (root * targets))
-        return LinearRule(solution, target_means - centre @ solution, link)
+        rule = self.fit(lesson)
+        return linked(by_label_set(rule.decision(lesson.fold, rows), len(lesson.train.labels)), rule.link)
 
 
-def _targets(lesson: Lesson) -> np.ndarray:
-    labels = lesson.train.labels
-    return one_against_rest(labels, lesson.n_classes) if lesson.n_classes else labels[..., None]
+def _ridge_problem(train: Examples, n_classes: int) -> tuple[np.ndarray, np.ndarray, str]:
+    """Targets, with every label set's columns side by side; weights; and the link."""
+    labels = np.atleast_2d(train.labels).T
+    targets = one_against_rest(labels, n_classes).reshape(len(labels), -1) if n_classes else labels
+    return (
+        targets,
+        np.ones(len(labels)) if train.weights is None else train.weights,
+        "identity" if n_classes else "value",
+    )
+
+
+def ridge_stack(matrix: np.ndarray, train: Examples, n_classes: int, alpha: float) -> LinearRule:
+    """For the training samples × features, or a stack of such. Overwrites `matrix`."""
+    targets, weights, link = _ridge_problem(train, n_classes)
+    shares, root = weights / weights.sum(), np.sqrt(weights)[:, None]
+    centre = shares @ matrix
+    matrix -= centre[..., None, :]
+    matrix *= root
+    solution = _solve_covariance(
+        matrix, np.full(centre.shape, float(alpha)), matrix.mT @ (root * (targets - shares @ targets))
+    )
+    return LinearRule(solution, shares @ targets - np.vecmat(centre, solution), link)
 
 
 @dataclass(frozen=True)
@@ -69,57 +76,71 @@ class Lda(Learner):
     is_linear = True
 
     def fit(self, lesson: Lesson) -> LinearRule:
-        train = lesson.train
-        order = np.argsort(train.labels, kind="stable")
-        residuals = lesson.fold.matrix(train.rows[order])
-        centre = residuals.mean(axis=0)  # moves every class's score alike
-        priors = np.bincount(train.labels, train.weights)
-        priors = priors / priors.sum()
-        means, diagonal = np.empty((len(priors), len(centre))), np.zeros(len(centre))
-        for label, members in enumerate(np.split(residuals, np.cumsum(np.bincount(train.labels))[:-1])):
-            means[label] = members.mean(axis=0)
-            members -= means[label]
-            amount, target = self._shrink(members, means[label])
-            diagonal += priors[label] * amount * target
-            members *= np.sqrt(priors[label] * (1 - amount) / len(members))
-        means -= centre
-        weights = _solve_covariance(residuals, diagonal, means.T)
-        intercept = np.log(priors) - np.vecdot(means, weights.T) / 2 - centre @ weights
-        return LinearRule(weights, intercept, "softmax")
-
-    def _shrink(self, residuals: np.ndarray, mean: np.ndarray) -> tuple[float, np.ndarray]:
-        """How far to shrink one class's covariance, and toward which diagonal."""
-        variances = np.einsum("ij,ij->j", residuals, residuals) / len(residuals)
-        if not isinstance(self.shrinkage, str):
-            return self.shrinkage, np.full(len(variances), variances.mean())
-        varies = variances > (1e-13 * mean) ** 2
-        scales = np.where(varies, variances, 1.0)
-        return _ledoit_wolf(residuals / np.sqrt(scales)), varies.mean() * scales
+        order = np.argsort(lesson.train.labels, kind="stable")
+        return lda_rule(lesson.fold.matrix(lesson.train.rows[order]), lesson.train, self.shrinkage)
 
 
-def _ledoit_wolf(centred: np.ndarray) -> float:
+def lda_rule(residuals: np.ndarray, train: Examples, shrinkage: float | str) -> LinearRule:
+    """For the training samples, sorted by class, × features; or a stack of such. Overwrites them."""
+    centre = residuals.mean(axis=-2)  # moves every class's score alike
+    priors = np.bincount(train.labels, train.weights)
+    priors = priors / priors.sum()
+    means, diagonal = np.empty((*centre.shape, len(priors))), np.zeros(centre.shape)
+    for label, members in enumerate(np.split(residuals, np.cumsum(np.bincount(train.labels))[:-1], axis=-2)):
+        mean = members.mean(axis=-2)
+        members -= mean[..., None, :]
+        amount, target = _shrink(members, mean, shrinkage)
+        diagonal += priors[label] * amount * target
+        members *= np.sqrt(priors[label] * (1 - amount) / members.shape[-2])[..., None]
+        means[..., label] = mean - centre
+    weights = _solve_covariance(residuals, diagonal, means)
+    intercept = np.log(priors) - np.vecdot(means, weights, axis=-2) / 2 - np.vecmat(centre, weights)
+    return LinearRule(weights, intercept, "softmax")
+
+
+def _column_squares(matrix: np.ndarray) -> np.ndarray:
+    return np.einsum("...ij,...ij->...j", matrix, matrix)
+
+
+def _shrink(residuals: np.ndarray, mean: np.ndarray, shrinkage: float | str) -> tuple[np.ndarray, np.ndarray]:
+    """How far to shrink one class's covariance, and toward which diagonal."""
+    variances = _column_squares(residuals) / residuals.shape[-2]
+    if not isinstance(shrinkage, str):
+        return np.array([shrinkage]), variances.mean(axis=-1, keepdims=True)
+    varies = variances > (1e-13 * mean) ** 2
+    scales = np.where(varies, variances, 1.0)
+    return _ledoit_wolf(residuals / np.sqrt(scales)[..., None, :])[..., None], varies.mean(
+        axis=-1, keepdims=True
+    ) * scales
+
+
+def _ledoit_wolf(centred: np.ndarray) -> np.ndarray:
     """The shrinkage of Ledoit & Wolf 2004, from whichever Gram matrix is smaller."""
-    n_samples, n_features = centred.shape
-    lengths = np.vecdot(centred, centred)
-    gram = centred @ centred.T if n_samples < n_features else centred.T @ centred
-    squared_norm = np.vdot(gram, gram) / n_samples**2
-    distance = squared_norm - (lengths.sum() / n_samples) ** 2 / n_features
-    noise = (lengths @ lengths / n_samples - squared_norm) / n_samples
-    return float(np.clip(noise / distance, 0, 1)) if n_features > 1 and distance > 0 else 0.0
+    n_samples, n_features = centred.shape[-2:]
+    lengths = _column_squares(centred.mT)
+    gram = centred @ centred.mT if n_samples < n_features else centred.mT @ centred
+    squared_norm = _column_squares(gram).sum(axis=-1) / n_samples**2
+    distance = squared_norm - (lengths.sum(axis=-1) / n_samples) ** 2 / n_features
+    noise = (np.vecdot(lengths, lengths) / n_samples - squared_norm) / n_samples
+    return np.asarray(np.clip(noise / np.where((distance > 0) & (n_features > 1), distance, np.inf), 0, 1))
 
 
 def _solve_covariance(rows: np.ndarray, diagonal: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """(diag(diagonal) + rows'rows)⁻¹ targets. Overwrites `rows`."""
-    if (diagonal <= 1e-10 * np.einsum("ij,ij->j", rows, rows)).any():
-        # Nothing was shrunk, as with two samples in each class: take the least-squares answer.
+    unshrunk = (diagonal <= 1e-12 * _column_squares(rows)).any(axis=-1)
+    if unshrunk.all():
+        # As with two samples in each class: take the least-squares answer.
         inverse = np.linalg.pinv(rows, rtol=1e-8)
-        return inverse @ (inverse.T @ targets)
-    root = np.sqrt(diagonal)[:, None]
-    rows /= root.T
+        return inverse @ (inverse.mT @ targets)
+    if unshrunk.any():
+        return np.array(list(map(_solve_covariance, rows, diagonal, targets)))
+    root = np.sqrt(diagonal)[..., None]
+    rows /= root.mT
     targets = targets / root
-    if len(rows) >= rows.shape[1]:
-        return np.linalg.solve(rows.T @ rows + np.eye(len(root)), targets) / root
-    return (targets - rows.T @ np.linalg.solve(rows @ rows.T + np.eye(len(rows)), rows @ targets)) / root
+    n_samples, n_features = rows.shape[-2:]
+    if n_samples >= n_features:
+        return np.linalg.solve(rows.mT @ rows + np.eye(n_features), targets) / root
+    return (targets - rows.mT @ np.linalg.solve(rows @ rows.mT + np.eye(n_samples), rows @ targets)) / root
 
 
 @dataclass(frozen=True)

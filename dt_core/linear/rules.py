@@ -94,8 +94,8 @@ def one_against_rest(labels: np.ndarray, n_classes: int) -> np.ndarray:
 
 
 def by_label_set(decision: np.ndarray, n_sets: int) -> np.ndarray:
-    """From samples × (label sets × columns) to label sets × samples × columns."""
-    return decision.reshape(len(decision), n_sets, -1).swapaxes(0, 1)
+    """From ... × samples × (label sets × columns) to ... × label sets × samples × columns."""
+    return decision.reshape(*decision.shape[:-1], n_sets, -1).swapaxes(-3, -2)
 
 
 def class_pairs(n_classes: int) -> np.ndarray:
@@ -116,6 +116,6 @@ def unit_rows(matrix: np.ndarray, method: str) -> np.ndarray:
     """Rows whose dot products are correlations."""
     if method == "spearman":
         matrix = pd.DataFrame(matrix).rank(axis=1).to_numpy()
-    centred = matrix - matrix.mean(axis=1, keepdims=True)
-    lengths = np.linalg.norm(centred, axis=1, keepdims=True)
+    centred = matrix - matrix.mean(axis=-1, keepdims=True)
+    lengths = np.linalg.norm(centred, axis=-1, keepdims=True)
     return centred / np.where(lengths > 0, lengths, 1)

@@ -73,12 +73,12 @@ class Scaler:
         if self._method in ("standardize", "mean_center"):
             offset, spread = self._moments(rows)
             if self._method == "standardize":
-                gain = _inverse(spread, offset)
+                gain = inverse_spread(spread, offset)
         elif self._method == "percentile":
-            gain = _inverse(self._percentile(rows), np.array(0.0))
+            gain = inverse_spread(self._percentile(rows), np.array(0.0))
         elif self._method == "map_range":
             (low, high), (least, most) = self._value, self._extremes(rows)
-            gain = (high - low) * _inverse(most - least, most)
+            gain = (high - low) * inverse_spread(most - least, most)
             offset = least - low / gain
         if self._pools is not None:
             offset, gain = (value[self._pools] if value.ndim else value for value in (offset, gain))
@@ -141,6 +141,6 @@ class Scaler:
         return np.array([np.percentile(values[:, self._pools == pool], self._value) for pool in range(n_pools)])
 
 
-def _inverse(spread: np.ndarray, level: np.ndarray) -> np.ndarray:
+def inverse_spread(spread: np.ndarray, level: np.ndarray) -> np.ndarray:
     """1 / spread, but 1 for what does not vary."""
     return 1 / np.where(np.abs(spread) > _NO_SPREAD * np.abs(level), spread, 1.0)

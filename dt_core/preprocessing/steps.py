@@ -14,6 +14,7 @@ from dt_core.preprocessing.transforms import ConfoundRemoval, Imputation, Projec
 
 Step = dict[str, Any]
 USES_LABELS = ("select_features", "pseudo_trials")
+SAME_AT_EVERY_PLACE = ("impute", "remove_confounds", "pseudo_trials")  # they treat each feature on its own
 _AFTER_SCALING = ("select_features", "pca")
 
 

@@ -38,19 +38,21 @@ def outline_of(plan: Plan, fits: Sequence[FitRecord], scores: Sequence[Score]) -
     for loop, own in by_loop(plan, fits):
         fits_of[loop.index] = own
         digest.update(repr((loop.contrast, [(view.name, view.direction) for view in loop.views])).encode())
+        for rows in [split.test for folds in loop.splits for split in folds] if not own else ():  # a map keeps no fits
+            digest.update(loop.part.attributes.index.to_numpy(np.int64)[rows].tobytes())
         for fit in own:
             digest.update(
                 loop.part.attributes.index.to_numpy(np.int64)[fit.rows].tobytes() + fit.true.astype(float).tobytes()
             )
-    rows = []
+    outline = []
     for columns, members in across_loops(scores).items():
         if len(members) > 1 and has_independent_loops(plan):
             values = [score.value for score in members]
             mean = float(pd.Series(values).mean())
-            rows.append({"columns": dict(columns), "value": mean, "paired": values, "test_to_train": 0})
+            outline.append({"columns": dict(columns), "value": mean, "paired": values, "test_to_train": 0})
         else:
-            rows += [_by_split(score, fits_of[score.loop.index]) for score in members]
-    return Outline(plan.name, plan.metrics[0], digest.hexdigest(), rows)
+            outline += [_by_split(score, fits_of[score.loop.index]) for score in members]
+    return Outline(plan.name, plan.metrics[0], digest.hexdigest(), outline)
 
 
 def _by_split(score: Score, fits: list[FitRecord]) -> dict[str, Any]:
@@ -62,7 +64,12 @@ def _by_split(score: Score, fits: list[FitRecord]) -> dict[str, Any]:
             values[split].append(float(iteration_score(score.metric, [fold])))
             ratios.append(len(fit.rows) / fit.n_train)
     paired = [float(np.mean(repeats)) for repeats in values.values()]
-    return {"columns": score.columns, "value": score.value, "paired": paired, "test_to_train": float(np.mean(ratios))}
+    return {
+        "columns": score.columns,
+        "value": score.value,
+        "paired": paired,
+        "test_to_train": float(np.mean(ratios or [1])),
+    }
 
 
 def compare(outlines: Sequence[Outline], *, strict: bool = True) -> pd.DataFrame:

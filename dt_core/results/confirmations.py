@@ -34,5 +34,5 @@ def record_confirmation(folder: Path, result: Result) -> None:
 
 def _samples_tested(result: Result) -> str:
     """The same for the same rows of the same files, however the holdout is written."""
-    tested = [result.job["data"].get("loader_params"), sorted(set(result.predictions["sample"]))]
+    tested = [result.job["data"].get("loader_params"), result.tested_samples]
     return "id-" + hashlib.sha256(json.dumps(tested, default=repr).encode()).hexdigest()[:12]

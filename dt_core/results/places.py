@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from dt_core.data.dataset import Axes
 from dt_core.data.parts import Layout
 from dt_core.errors import import_extra
 from dt_core.files import whole_file
@@ -27,11 +28,10 @@ def place_columns(layout: Layout) -> dict[str, Any]:
     }
 
 
-def write_volumes(path: Path, values: np.ndarray, layout: Layout) -> None:
-    """`values` is features × volumes. Voxels without a feature are NaN."""
-    nibabel, axes = import_extra("nibabel", "fmri"), layout.axes
-    assert axes.grid and axes.voxels is not None
-    volumes = np.full((*axes.grid, values.shape[1]), np.nan, np.float32)
-    volumes[tuple(layout.columns(axes.voxels.T))] = values
+def write_volumes(path: Path, values: np.ndarray, voxels: np.ndarray, axes: Axes) -> None:
+    """`values` is voxels × volumes. Other voxels are NaN."""
+    nibabel = import_extra("nibabel", "fmri")
+    volumes = np.full((*(axes.grid or ()), values.shape[1]), np.nan, np.float32)
+    volumes[tuple(voxels.T)] = values
     with whole_file(path) as partial:
         nibabel.save(nibabel.Nifti1Image(volumes[..., 0] if values.shape[1] == 1 else volumes, axes.affine), partial)

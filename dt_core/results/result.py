@@ -52,6 +52,12 @@ class Result:
         return summary_table(self._scores, self.group)
 
     @property
+    def tested_samples(self) -> list[int]:
+        """Their rows as loaded."""
+        tests = ((loop, split.test) for loop in self._plan.loops for folds in loop.splits for split in folds)
+        return sorted({row for loop, test in tests for row in loop.part.attributes.index[test].tolist()})
+
+    @property
     def headline(self) -> pd.DataFrame:
         """The summary's rows for the job's `metric`."""
         return self.summary[self.summary["metric"] == self._plan.metrics[0]]
@@ -161,7 +167,7 @@ class Result:
     @cached_property
     def metadata(self) -> pd.DataFrame:
         entries = [
-            *provenance(self._plan, self._inputs, {fit.device for fit in self._fits}),
+            *provenance(self._plan, self._inputs, {fit.device for fit in self._fits} or {self._plan.learner.device}),
             *(("warning", warning) for warning in self.warnings),
         ]
         return pd.DataFrame([(key, str(value)) for key, value in entries], columns=["key", "value"])

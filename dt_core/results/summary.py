@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from dt_core.execution.plan import Loop, Plan
-from dt_core.execution.tasks import FitRecord, NullRecord, PatternRecord
+from dt_core.execution.tasks import FitRecord, NullRecord
 from dt_core.names import grouping_names
 from dt_core.seeds import generator
 from dt_core.stats import inference
 from dt_core.stats.metrics import mean_where_defined
 from dt_core.stats.scoring import MEAN_OF_DIRECTIONS, View, chance_level, goodness, view_scores
 
-Record = TypeVar("Record", FitRecord, NullRecord, PatternRecord)
+Record = TypeVar("Record", bound=Any)
 _GROUP_COLUMNS = ["t", "df", "p_t", "p_sign_flip", "ci_low", "ci_high", "p_minimum", "prevalence"]
 
 

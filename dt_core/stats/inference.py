@@ -17,6 +17,13 @@ def permutation_p(observed: float, null: np.ndarray) -> float:
     return (1 + np.count_nonzero(~(null < observed - _TIE * abs(observed)))) / (len(null) + 1)
 
 
+def maximum_statistic_p(observed: np.ndarray, null_maxima: np.ndarray) -> np.ndarray:
+    """`permutation_p` of each place against the best place of each permuted map, which corrects over the map."""
+    maxima = np.sort(np.nan_to_num(null_maxima, nan=np.inf))
+    reached = len(maxima) - np.searchsorted(maxima, observed - _TIE * np.abs(observed))
+    return np.where(np.isnan(observed) | (not len(maxima)), np.nan, (reached + 1) / (len(maxima) + 1))
+
+
 @dataclass(frozen=True)
 class TTest:
     t: float

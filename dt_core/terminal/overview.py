@@ -32,6 +32,8 @@ def show_plan(plan: Plan) -> None:
     say(f"  Model: {listing([*(step['step'] for step in settings.get('steps', ())), *(kinds or [model['backend']])])}")
     tuned = f", each after trying {len(plan.recipes)} combinations in inner folds" if len(plan.recipes) > 1 else ""
     say(f"  Fits: {plan.n_fits}{tuned}, on the {plan.learner.device}")
+    if sizes := [len(loop.places) for loop in plan.loops if loop.places is not None]:
+        say(f"  Map: {settings['map']['type']}, with those fits at each of {listing(dict.fromkeys(sizes), 5)} places")
     if counts := [loop.permuter.count for loop in plan.loops if loop.permuter]:
         say(f"  Permutations: {listing(dict.fromkeys(counts), 5)}. Smallest possible p: {1 / (max(counts) + 1):.3g}")
     say("\nSamples per split (fewest to most, before balancing):")

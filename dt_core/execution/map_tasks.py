@@ -1,0 +1,244 @@
+"""A map's tasks: the same splits and label sets as any analysis, at a block of places."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from dt_core.errors import located
+from dt_core.execution.fitting import Purpose, Workload
+from dt_core.execution.plan import Loop, Plan, Recipe
+from dt_core.execution.tasks import PatternRecord, PatternTask, batches_by_splits
+from dt_core.learner import Prediction
+from dt_core.linear.rules import KernelRule
+from dt_core.maps.places import NO_FEATURE, Places
+from dt_core.maps.tuned import Block, predict_places, uses_kernels
+from dt_core.preprocessing.features import FeatureSet, Fold
+from dt_core.preprocessing.scaling import Scaler, feature_pools
+from dt_core.preprocessing.steps import SAME_AT_EVERY_PLACE, Side, Step, run_steps
+from dt_core.preprocessing.transforms import apply_all
+from dt_core.splits.schemes import Split
+from dt_core.stats.metrics import mean_where_defined
+from dt_core.stats.scoring import Tested, goodness, view_scores
+
+
+@dataclass(frozen=True, eq=False)
+class MapRecord:
+    loop: int
+    values: np.ndarray  # views × the block's values
+    warnings: dict[str, int]
+
+
+@dataclass(frozen=True, eq=False)
+class MapNullRecord:
+    """Whole permuted maps would be too large to keep, and the tests need only this of them."""
+
+    loop: int
+    first: int  # permutation
+    best: np.ndarray  # views × permutations, turned so that higher is better
+    total: np.ndarray
+    count: np.ndarray  # of values that are defined
+    warnings: dict[str, int]
+
+
+@dataclass(frozen=True)
+class MapTask:
+    record: ClassVar[type] = MapRecord
+    loop: int
+    nits: int
+    start: int
+    stop: int
+
+    @property
+    def name(self) -> str:
+        return f"map-{self.loop}-{self.nits}-{self.start}-{self.stop}"
+
+    def run(self, workload: Workload) -> MapRecord:
+        sites = _Sites(workload, self.start, self.stop)
+        return MapRecord(self.loop, sites.scores(workload.loop.design.labels[None])[..., 0], dict(sites.warnings))
+
+
+@dataclass(frozen=True)
+class MapNullTask:
+    record: ClassVar[type] = MapNullRecord
+    loop: int
+    nits: int
+    start: int
+    stop: int
+    first: int
+    last: int
+    exhaustive: bool
+
+    @property
+    def name(self) -> str:
+        return (
+            f"map{'every' if self.exhaustive else 'null'}-{self.loop}-{self.nits}-{self.start}-{self.first}-{self.last}"
+        )
+
+    def run(self, workload: Workload) -> MapNullRecord:
+        assert workload.loop.permuter
+        sites = _Sites(workload, self.start, self.stop)
+        scores = sites.scores(workload.loop.permuter.label_sets(self.first, self.last))
+        best = np.fmax.reduce(goodness(workload.plan.metrics[0], scores), axis=1)
+        return MapNullRecord(
+            self.loop,
+            self.first,
+            best,
+            np.nansum(scores, axis=1),
+            (~np.isnan(scores)).sum(axis=1),
+            dict(sites.warnings),
+        )
+
+
+@dataclass(frozen=True)
+class TimePatternTask(PatternTask):
+    """Each time's own model gives the pattern there. Where windows overlap, their patterns are averaged."""
+
+    def run(self, workload: Workload) -> PatternRecord:
+        places = _places(workload.loop)
+        total = np.zeros((workload.matrix.shape[1], max(1, len(workload.loop.design.classes))))
+        count = np.zeros((len(total), 1))
+        for place in range(len(places)):
+            features = _features(places.members(place, place + 1)[0])
+            total[features] += (
+                super().run(_at_place(workload, workload.plan, place, workload.matrix[:, features])).patterns
+            )
+            count[features] += 1
+        return PatternRecord(self.loop, total / np.where(count, count, np.nan))
+
+
+def map_tasks_of(plan: Plan, loop: Loop) -> list[MapTask | MapNullTask]:
+    n_places, nits, n_samples = len(_places(loop)), len(loop.splits), len(loop.design.labels)
+    width, per_task = 1 if plan.learner.needs_validation else 16, 1
+    if plan.is_tuned_map:
+        n_columns = _places(loop).members(n_places // 2, n_places // 2 + 1).shape[1]
+        width, per_task = max(1, min(256, 2**22 // (n_samples * max(n_columns, 1)))), 10
+        if plan.generalises:
+            width = max(1, min(width, 2**19 // (n_samples * n_places)))
+        elif plan.learner.plain_kind == "GNB":
+            width = max(1, 2**19 // n_samples)
+        elif uses_kernels(plan.learner, n_samples):
+            width = min(width, 2**22 // n_samples**2)
+    blocks = [(start, min(start + width, n_places)) for start in range(0, n_places, width)]
+    tasks: list[MapTask | MapNullTask] = [MapTask(loop.index, nits, *block) for block in blocks]
+    if permuter := loop.permuter:
+        most = permuter.count if permuter.is_exhaustive else np.inf
+        spans = [(first, int(min(first + per_task, most))) for first in range(0, permuter.count, per_task)]
+        tasks += [
+            MapNullTask(loop.index, nits, *block, *span, permuter.is_exhaustive) for block in blocks for span in spans
+        ]
+    return tasks
+
+
+def _places(loop: Loop) -> Places:
+    assert loop.places is not None
+    return loop.places
+
+
+def _features(members: np.ndarray) -> np.ndarray:
+    return members[members != NO_FEATURE]
+
+
+def _divided(recipe: Recipe) -> tuple[list[Step], Recipe]:
+    """The steps that can be done for all places at once, and the recipe for the rest."""
+    shared = [step for step in recipe.steps if step["step"] in SAME_AT_EVERY_PLACE]
+    return shared, replace(recipe, steps=recipe.steps[len(shared) :])
+
+
+def _at_place(workload: Workload, plan: Plan, place: int, values: np.ndarray) -> Workload:
+    loop = workload.loop
+    own = replace(loop, part=replace(loop.part, layout=_places(loop).layout_at(place)))
+    return Workload(plan, own, np.ascontiguousarray(values), workload.cancelled)
+
+
+class _Sites:
+    """A block of places, with only the features that they need."""
+
+    def __init__(self, workload: Workload, start: int, stop: int) -> None:
+        self._workload, self._start, self.warnings = workload, start, Counter[str]()
+        plan, places = workload.plan, _places(workload.loop)
+        self._steps = _divided(plan.recipes[0])[0]
+        self._plan = replace(plan, recipes=[_divided(recipe)[1] for recipe in plan.recipes])
+        members = places.members(start, stop)
+        self._others = places.members(0, len(places)) if plan.generalises else None
+        needed = np.full(workload.matrix.shape[1] + 1, plan.generalises)
+        needed[members], needed[NO_FEATURE] = True, False
+        members = np.where(members == NO_FEATURE, NO_FEATURE, (np.cumsum(needed) - 1)[members])
+        scaling, layouts = self._plan.recipes[0].steps[0], None
+        if scaling["per"] in ("channel", "channel_type"):
+            layouts = [places.layout_at(place) for place in range(start, stop)]
+            if all(feature_pools(scaling["per"], layout) is None for layout in layouts):
+                scaling, layouts = {**scaling, "per": "dataset"}, None
+        self._block = Block(workload.matrix.compress(needed[:-1], axis=1), members, layouts, scaling)
+
+    def scores(self, label_sets: np.ndarray) -> np.ndarray:
+        """Views × values × label sets, averaged over iterations."""
+        loop, n_values = (
+            self._workload.loop,
+            len(self._block.members) * (1 if self._others is None else len(self._others)),
+        )
+        scores = np.full((len(loop.splits), len(loop.views), n_values, len(label_sets)), np.nan)
+        together = self._plan.is_tuned_map and all(step["step"] != "pseudo_trials" for step in self._steps)
+        with located(f"loop {loop.part.name}, places from {self._start}"):
+            for iteration in range(len(loop.splits)):
+                for splits, numbers in batches_by_splits(loop, iteration, label_sets):
+                    for chosen in [numbers] if together else numbers[:, None]:
+                        tested = [
+                            self._test(split, label_sets[chosen], (iteration, fold))
+                            for fold, split in enumerate(splits)
+                        ]
+                        scores[iteration][..., chosen] = view_scores(loop.views, self._plan.metrics, tested)[:, 0]
+        return mean_where_defined(scores)
+
+    def _test(self, split: Split, label_sets: np.ndarray, purpose: Purpose) -> Tested:
+        block, split = self._after_steps(split, label_sets[0], purpose)
+        if self._plan.is_tuned_map:
+            lesson = self._workload.bare_lesson(self._plan.recipes[0], split, label_sets, purpose)
+            prediction, warnings = predict_places(self._plan.learner, block, lesson, split.test, self._others)
+            self.warnings.update(warnings)
+        else:
+            labels, scores = zip(
+                *((p.labels, p.scores) for p in self._one_by_one(block, split, label_sets[0], purpose)), strict=True
+            )
+            prediction = Prediction(np.array(labels)[:, None], np.array(scores)[:, None])
+        true = np.broadcast_to(label_sets[:, split.test], prediction.labels.shape)
+        return Tested(split.test, true, prediction.labels, prediction.scores, split.direction)
+
+    def _after_steps(self, split: Split, labels: np.ndarray, purpose: Purpose) -> tuple[Block, Split]:
+        """A pseudo-trial takes the row of its first trial, so rows keep their labels and groups."""
+        if not self._steps:
+            return self._block, split
+        loop, values = self._workload.loop, self._block.values
+        values = values.astype(np.result_type(values.dtype, np.float32))
+        sides = [
+            Side(values[rows], labels[rows], rows, loop.step_inputs.confounds[rows])
+            for rows in (split.train, split.validation, split.test)
+        ]
+        sides = run_steps(self._steps, sides, loop.part.layout, loop.step_inputs, loop.random("steps", *purpose))[0]
+        values[:] = 0
+        for side in sides:
+            values[side.rows] = side.values
+        return replace(self._block, values=values), replace(
+            split, train=sides[0].rows, validation=sides[1].rows, test=sides[2].rows
+        )
+
+    def _one_by_one(self, block: Block, split: Split, labels: np.ndarray, purpose: Purpose) -> Iterator[Prediction]:
+        """The general loop, for any model, steps and tuning."""
+        for number, members in enumerate(block.members):
+            workload = _at_place(self._workload, self._plan, self._start + number, block.values[:, _features(members)])
+            fit = workload.fit(split, labels, purpose)
+            self.warnings.update(fit.fitted.warnings)
+            if self._others is None:
+                yield fit.test(labels)[1]
+                continue
+            raw = block.values[split.test][:, self._others].swapaxes(0, 1).reshape(-1, self._others.shape[1])
+            matrix = apply_all(fit.prepared.transforms, raw.astype(float), np.empty((len(raw), 0)))
+            fitted = fit.fitted.standalone(fit.lesson.fold) if isinstance(fit.fitted, KernelRule) else fit.fitted
+            elsewhere = Fold(
+                FeatureSet(matrix, fit.lesson.fold.layout, Scaler(matrix, "none", None, None)), split.train
+            )
+            everywhere = fitted.predict(elsewhere, np.arange(len(matrix)))
+            pieces = (np.split(values, len(self._others)) for values in (everywhere.labels, everywhere.scores))
+            yield from map(Prediction, *pieces)

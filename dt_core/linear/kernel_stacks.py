@@ -1,0 +1,99 @@
+"""Both SVMs on many small kernels, in compiled code: the inner loop of a searchlight."""
+
+import numpy as np
+from numba import njit
+
+from dt_core.linear.smo import solve_label_sets
+
+_MOST_SWEEPS = 50_000
+_compiled = njit(cache=True, nogil=True, error_model="numpy")
+
+
+@_compiled
+def decisions_from_kernels(
+    kernels: np.ndarray,
+    sums: np.ndarray,
+    sizes: np.ndarray,
+    shifts: np.ndarray,
+    gains: np.ndarray,
+    train: np.ndarray,
+    test: np.ndarray,
+    label_sets: np.ndarray,
+    costs: np.ndarray,
+    problems: np.ndarray,
+    by_pairs: bool,
+    tol: float,
+) -> tuple[np.ndarray, bool]:
+    """Places × label sets × test samples × problems, for samples scaled as (x - shift) * gain."""
+    decisions = np.empty((len(kernels), len(label_sets), len(test), len(problems)))
+    seen, unseen = np.empty((len(train), len(train)), np.float32), np.empty((len(test), len(train)), np.float32)
+    converged = True
+    for place in range(len(kernels)):
+        # LinearSVM's bias is a feature of ones. The SVM's is free, so a constant changes nothing for it.
+        constant = (1.0 - by_pairs) + (gains[place] * shifts[place]) ** 2 * sizes[place]
+        _scaled(kernels[place], sums[place] * shifts[place], gains[place] ** 2, constant, train, train, seen)
+        _scaled(kernels[place], sums[place] * shifts[place], gains[place] ** 2, constant, test, train, unseen)
+        if by_pairs:
+            dual, intercepts, done = solve_label_sets(seen, label_sets, problems, costs, tol)
+        else:
+            dual, intercepts, done = _squared_hinge(seen, label_sets, problems[:, 0], costs, tol)
+        converged &= done
+        for column in range(len(intercepts)):
+            for i in range(len(test)):
+                total = intercepts[column]
+                for j in range(len(train)):
+                    total += unseen[i, j] * dual[j, column]
+                decisions[place, column // len(problems), i, column % len(problems)] = total
+    return decisions, converged
+
+
+@_compiled
+def _scaled(
+    kernel: np.ndarray,
+    moved: np.ndarray,
+    factor: float,
+    constant: float,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for i in range(len(rows)):
+        row, own = kernel[rows[i]], moved[rows[i]]
+        for j in range(len(columns)):
+            out[i, j] = (row[columns[j]] - own - moved[columns[j]]) * factor + constant
+
+
+@_compiled
+def _squared_hinge(
+    kernel: np.ndarray, label_sets: np.ndarray, classes: np.ndarray, costs: np.ndarray, tol: float
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """LinearSVM's dual, by coordinate descent (Hsieh et al. 2008), until no projected gradient exceeds `tol`."""
+    size = len(kernel)
+    dual, converged = np.zeros((size, len(label_sets) * len(classes))), True
+    for column in range(dual.shape[1]):
+        labels, own_costs = label_sets[column // len(classes)], costs[column // len(classes)]
+        alpha, decision, worst = np.zeros(size), np.zeros(size), 0.0
+        order, state = np.flatnonzero(own_costs > 0), np.uint32(1)
+        for _ in range(_MOST_SWEEPS):
+            worst = 0.0
+            for turn in range(len(order)):
+                # A new order each sweep converges many times sooner; the generator is fixed, so results repeat.
+                state = np.uint32(state * np.uint32(1664525) + np.uint32(1013904223))
+                other = turn + ((np.int64(state) * (len(order) - turn)) >> 32)
+                i = order[other]
+                order[other], order[turn] = order[turn], i
+                sign, ridge = 1.0 if labels[i] == classes[column % len(classes)] else -1.0, 0.5 / own_costs[i]
+                gradient = sign * decision[i] - 1.0 + ridge * alpha[i]
+                if alpha[i] > 0 or gradient < 0:
+                    worst = max(worst, abs(gradient))
+                    step = max(-gradient / (kernel[i, i] + ridge), -alpha[i])
+                    alpha[i] += step
+                    step, row = step * sign, kernel[i]
+                    for j in range(size):
+                        decision[j] += step * row[j]
+            if worst < tol:
+                break
+        converged &= worst < tol
+        for i in range(size):
+            dual[i, column] = alpha[i] if labels[i] == classes[column % len(classes)] else -alpha[i]
+    return dual, np.zeros(dual.shape[1]), converged
