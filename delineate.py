@@ -84,6 +84,19 @@ def compare(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def predict(arguments: argparse.Namespace) -> int:
+    """Apply a saved model to new data."""
+    from dt_core.terminal.overview import show_predictions
+    from dt_job import predict
+    from dt_output import DTOutput
+
+    table = predict(arguments.model, arguments.data, arguments.code)
+    stem = portable(f"{arguments.model.stem}_{Path(arguments.data).name.split('.')[0]}")
+    path = DTOutput(output_location=arguments.output, output_filename_stem=stem).write_table("predictions", table)
+    show_predictions(table, path)
+    return 0
+
+
 def init(arguments: argparse.Namespace) -> int:
     """Write a first job for a data file, or copy the sample jobs and data here."""
     if arguments.data:
@@ -105,7 +118,7 @@ def simulate(arguments: argparse.Namespace) -> int:
     return 0
 
 
-COMMANDS = {command.__name__: command for command in (run, check, status, summarize, compare, init, simulate)}
+COMMANDS = {command.__name__: command for command in (run, check, status, summarize, compare, predict, init, simulate)}
 
 
 def _write_first_job(name: str) -> int:
@@ -197,6 +210,10 @@ def _parser() -> argparse.ArgumentParser:
     add["run"]("--shard", metavar="I/N", help="do the I-th of N shares of the work, in an array job")
     add["status"]("folder", nargs="?", default=Path("results"), type=Path, metavar="DIR")
     add["compare"]("results", nargs="+", type=Path, metavar="RESULTS", help="a result's file or stem, or a folder")
+    add["predict"]("model", type=Path, metavar="MODEL", help="a trained_model file")
+    add["predict"]("data", metavar="DATA", help="a data file; or a job file, whose data section is read")
+    add["predict"]("--output", default="results", metavar="DIR", help="where the table goes")
+    add["predict"]("--code", action="append", default=[], metavar="FILE", help="defines layers of your own")
     add["summarize"]("paths", nargs="+", type=Path, metavar="PATH", help="an acc_summary file, or a folder")
     add["init"]("data", nargs="?", metavar="DATA", help="a data file, or a pattern such as sub-{subject}.mat")
     add["simulate"]("kind", choices=["benchmark", "eeg", "fmri"])

@@ -2,39 +2,43 @@
 
 import copy
 import json
-import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from dt_core.data.parts import Part
 from dt_core.data.paths import Found
 from dt_core.errors import InputError, listing, located, log
-from dt_core.execution.fitting import Workload
+from dt_core.execution.keeping import ModelTask, keeping
 from dt_core.execution.map_tasks import TimePatternTask, map_tasks_of
 from dt_core.execution.plan import Loop, Plan, Recipe
 from dt_core.execution.planning import Subset, check_group_map, model_layout, permutation_notes, plan_loop
 from dt_core.execution.scheduler import Progress, Run, Work, records_of, run_to_end
 from dt_core.execution.shards import Shard
-from dt_core.execution.subsets import cut_subsets
+from dt_core.execution.store import Store
+from dt_core.execution.subsets import cut_subsets, files_for
 from dt_core.execution.tasks import PatternRecord, PatternTask, Task, tasks_of
+from dt_core.execution.transfer import pretraining_plan, pretraining_tasks, saved_start, with_starts
+from dt_core.files import file_digest
 from dt_core.job.reading import set_path
-from dt_core.job.rules import resolve_analysis
-from dt_core.job.schema import Settings
+from dt_core.job.rules import AFTER_TRAINING, FOR_NETWORKS, OTHER_LOOPS, check_network_settings, resolve_analysis
+from dt_core.job.schema import Settings, section_schema, with_defaults
 from dt_core.job.section import Section
 from dt_core.job.variants import grid
-from dt_core.machine import one_thread
+from dt_core.neural.form import Form
 from dt_core.preprocessing.steps import with_scaling
 from dt_core.results.comparison import OUTLINE
 from dt_core.results.map_result import MapResult
 from dt_core.results.result import Result
-from dt_core.results.saved_model import SavedModel
 from dt_core.splits.leaks import check_samples
 from dt_data import DTData
 from dt_model import DTModel
 from dt_output import DTOutput
 
+_SAVED_MODELS = {"trained_model", "fold_models"}
 _MOST_FAULTS_SHOWN = 5
 
 
@@ -70,6 +74,13 @@ class DTAnalysis(Section):
         self._atlases(settings)
         if self.output:
             self.output.resolved()
+        if self._asked_files() & _SAVED_MODELS and "map" in settings:
+            raise InputError('output: a map has a model at every place, so there is no "trained_model" to save.')
+        if self.model.is_network:
+            if "saliency" in self._asked_files():
+                settings.setdefault("saliency", with_defaults({}, section_schema("analysis")["properties"]["saliency"]))
+            check_network_settings(settings)
+            self._saved_starts(settings)
         self._recipes(settings, "dataset", 2 if "classify_over" in settings else 0)
         return settings
 
@@ -85,30 +96,32 @@ class DTAnalysis(Section):
         recipes = self._recipes(settings, per, n_classes)
         loops = self._plan_loops(subsets, settings, recipes)
         check_group_map(loops, settings)
-        shape = model_layout(loops[0], recipes[0]).network_shape
-        if recipes[0].learner.needs_validation:
-            recipes = self._recipes(settings, per, n_classes, shape)
-        problems = {
-            (recipe, layout.network_shape, len(loop.design.classes)): layout
+        networked = loops if self.model.is_network else []
+        forms = list(dict.fromkeys(Form.of(model_layout(loop, recipes[0])) for loop in networked))
+        recipes = self._recipes(settings, per, n_classes, forms) if forms else recipes
+        distinct = {
+            (recipe, Form.of(layout) if forms else layout.n_features, len(loop.design.classes)): layout
             for recipe in recipes
             for loop in loops
             for layout in [model_layout(loop, recipe)]
         }
-        layers = [recipe.learner.check(layout, count) for (recipe, _, count), layout in problems.items()]
+        layers = [recipe.learner.check(layout, count) for (recipe, _, count), layout in distinct.items()]
         for note in permutation_notes(loops):
             log.info("%s: %s", self.name, note)
 
         settings.setdefault("scaling_per", per)
         if len({recipe.balance for recipe in recipes}) == 1:
             settings["balance"] = recipes[0].balance
-        if not recipes[0].learner.needs_validation:
-            del settings["backend_options"]
+        for key in () if forms else FOR_NETWORKS:
+            settings.pop(key, None)
         one_width = len({len(subset.classes) for subset in subsets}) == 1
-        model = self.model.resolved(n_classes, shape, fill_output=one_width)
+        model = self.model.resolved(n_classes, forms, fill_output=one_width)
         job = {"data": self.data.resolved(), "model": model, "analysis": settings}
         if self.output:
             job["output"] = self.output.resolved()
-        return Plan(self.name, job, loops, recipes, classes, layers[0])
+        origin = self.data.origin() if "transfer" in settings or self._asked_files() & _SAVED_MODELS else ""
+        plan = Plan(self.name, job, loops, recipes, classes, layers[0], origin)
+        return self._with_network_parts(plan, forms) if forms else plan
 
     def run(
         self, progress: Progress | None = None, *, workers: int | None = None, cluster: str | None = None
@@ -124,7 +137,8 @@ class DTAnalysis(Section):
                 if self.output:
                     result = yield from self._run_and_write(plan, self.output, shard)
                 else:
-                    result = self._result(plan, (yield Work(plan, self._tasks(plan))))
+                    started = yield from self._pretrained(plan, None)
+                    result = self._result(started, (yield Work(started, self._tasks(plan))))
             finally:
                 for recipe in plan.recipes:
                     recipe.learner.release()
@@ -132,6 +146,8 @@ class DTAnalysis(Section):
             if isinstance(self.output, DTOutput):
                 self.output.record_failure(error)
             raise
+        if result and plan.layers:
+            log.info("%s: trained on the %s.", self.name, listing(result.devices))
         for warning in result.warnings if result else ():
             log.warning("%s: %s", self.name, warning)
         return result
@@ -160,9 +176,54 @@ class DTAnalysis(Section):
             raise InputError("\n".join(faults[:_MOST_FAULTS_SHOWN] + ([f"...and {more} more."] if more > 0 else [])))
         return loops
 
-    def _recipes(
-        self, settings: Settings, per: str, n_classes: int, shape: tuple[int, ...] | None = None
-    ) -> list[Recipe]:
+    def _asked_files(self) -> set[str]:
+        return set(self.output.file_types()) if self.output else set()
+
+    def _saved_starts(self, settings: Settings) -> Found | None:
+        """The models that `transfer` names. Also makes their path absolute."""
+        if settings.get("transfer", {}).get("from", OTHER_LOOPS) == OTHER_LOOPS:
+            return None
+        with located("analysis.transfer.from"):
+            found = self.data.find(settings["transfer"]["from"])
+        settings["transfer"]["from"] = found.whole
+        return found
+
+    def _with_network_parts(self, plan: Plan, forms: list[Form]) -> Plan:
+        """With the weights that each loop value starts from, and the layers whose outputs are kept."""
+        settings, loops = plan.settings, plan.loops
+        if "activations" in self._asked_files() and "activations" not in settings:
+            layers = self.model.resolved(2, forms[:1]).get("layers", ())
+            settings["activations"] = [layer["name"] for layer in layers if "name" in layer]
+            if not settings["activations"]:
+                raise InputError('output: for "activations", give layers a "name", or list them in the analysis.')
+            check_network_settings(settings)
+        with located("analysis.transfer"):
+            if found := self._saved_starts(settings):
+                code = self.model.code_files()
+                paths = [files_for(loop.part, found)[""] for loop in loops]
+                loops = [
+                    replace(loop, start=saved_start(loop, path, code, settings, plan.origin))
+                    for loop, path in zip(loops, paths, strict=True)
+                ]
+            if plan.pretrains:
+                plan = replace(plan, pretraining=self._pretraining(plan, forms))
+        for loop in loops if found else loops[: "activations" in settings]:
+            layout, names = model_layout(loop, plan.recipes[0]), settings.get("activations", [])
+            plan.learner.check_parts(layout, len(loop.design.classes), loop.start, names)
+        return replace(plan, loops=loops)
+
+    def _pretraining(self, plan: Plan, forms: list[Form]) -> Plan:
+        plain = {key: value for key, value in plan.settings.items() if key not in ("transfer", "tune")}
+        return pretraining_plan(plan, self._recipes(plain, plain["scaling_per"], len(plan.classes), forms)[0])
+
+    def _pretrained(self, plan: Plan, store: Store | None) -> Run:
+        if not plan.pretraining:
+            return plan
+        records = yield Work(plan.pretraining, pretraining_tasks(plan.pretraining), store)
+        plan.pretraining.learner.release()
+        return with_starts(plan, records)
+
+    def _recipes(self, settings: Settings, per: str, n_classes: int, forms: Sequence[Form] = ()) -> list[Recipe]:
         recipes = []
         for choice in grid(settings.get("tune", {}), "analysis.tune"):
             with located(choice and f"analysis.tune, with {listing(f'{k} = {v}' for k, v in choice.items())}"):
@@ -173,7 +234,7 @@ class DTAnalysis(Section):
                         set_path(sections, path, value)
                     own = resolve_analysis(DTAnalysis(self.data, model, **sections["analysis"]).settings())
                     model = model.changed_to(sections["model"])
-                learner = model.learner(own["backend_options"], n_classes, shape)
+                learner = model.learner(own, n_classes, forms)
                 balance = own["balance"] if own["balance"] != "auto" else learner.auto_balance if n_classes else "none"
                 if balance == "weights" and not learner.takes_weights:
                     raise InputError('analysis.balance: this classifier takes no weights. Use "undersample" or "none".')
@@ -197,12 +258,13 @@ class DTAnalysis(Section):
 
     def _tasks(self, plan: Plan) -> list[Task]:
         cut: Any = map_tasks_of if "map" in plan.settings else tasks_of
+        asked, tasks = self._asked_files(), []
         wants_patterns = self.output and "patterns" in self.output.files(plan)
-        return [
-            task
-            for loop in plan.loops
-            for task in (*cut(plan, loop), *([_pattern_task(plan, loop)] if wants_patterns else ()))
-        ]
+        for loop in plan.loops:
+            tasks += [keeping(plan, task, saves="fold_models" in asked) for task in cut(plan, loop)]
+            tasks += [_pattern_task(plan, loop)] if wants_patterns else []
+            tasks += [ModelTask(loop.index)] if "trained_model" in asked else []
+        return tasks
 
     def _result(self, plan: Plan, records: list[Any]) -> Result:
         """Patterns that no file needed are left until they are asked for."""
@@ -213,9 +275,11 @@ class DTAnalysis(Section):
 
     def _run_and_write(self, plan: Plan, output: DTOutput, shard: Shard | None) -> Run:
         tasks = self._tasks(plan)
-        with output.claim(plan, self._identity(plan), [task.name for task in tasks], shard) as store:
+        names = [task.name for task in (*(pretraining_tasks(plan.pretraining) if plan.pretraining else ()), *tasks)]
+        with output.claim(plan, self._identity(plan), names, shard) as store:
             if all(path.exists() for path in output.paths(plan)):
                 log.info("%s: already done; the results in %s are up to date.", self.name, output.folder)
+            plan = yield from self._pretrained(plan, store)
             if shard:
                 yield Work(plan, shard.share(self.name, tasks), store)
                 stored = store.stored()
@@ -225,21 +289,10 @@ class DTAnalysis(Section):
                     return None
             result = self._result(plan, (yield Work(plan, tasks, store)))
             with store.lock():  # two shards may finish together
-                for loop, path in zip(plan.loops, output.model_files(plan), strict=False):
-                    if not path.exists():
-                        self._refit(plan, loop).save(path)
                 store.save(OUTLINE, result.outline)
                 unchanged = self._origin and self._origin[1] == self._sections(Section.settings)
                 output.write(result, plan, self._origin[0] if self._origin and unchanged else self._sections())
         return result
-
-    def _refit(self, plan: Plan, loop: Loop) -> SavedModel:
-        with one_thread():
-            fit = Workload(plan, loop, loop.part.matrix(), threading.Event()).refit()
-            for warning in fit.fitted.warnings:
-                log.warning("%s: In the saved model: %s", self.name, warning)
-            model, transforms = fit.fitted.standalone(fit.lesson.fold), fit.prepared.transforms
-        return SavedModel(model, loop.design.classes, loop.part.layout, transforms, loop.confound_levels, plan.job)
 
     def _sections(self, form: Callable[[Section], Settings] = Section.as_written) -> Settings:
         sections = {"data": self.data, "model": self.model, "analysis": self, "output": self.output}
@@ -249,10 +302,11 @@ class DTAnalysis(Section):
         """Equal for runs whose tasks compute the same numbers, however many of them there are."""
         analysis = json.loads(json.dumps(plan.settings, default=repr))
         analysis.get("backend_options", {}).pop("verbose", None)
-        del analysis["nits"]
-        analysis.pop("group_test", None)
+        for key in ("nits", *AFTER_TRAINING):
+            analysis.pop(key, None)
         analysis.setdefault("permutations", {}).pop("n", None)
-        model = json.dumps(plan.job["model"], sort_keys=True, default=repr)
+        model = json.dumps(plan.job["model"] | {"comment": None}, sort_keys=True, default=repr)
+        model += "".join(file_digest(Path(file)) for file in self.model.code_files())
         if self.model.custom is not None:
             model = uuid.uuid4().hex  # nothing can tell whether an object from a script still does what it did
         return {

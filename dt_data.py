@@ -16,6 +16,7 @@ from dt_core.data.prepare import check_steps
 from dt_core.data.reader import Reader
 from dt_core.data.sources import Sources, find_sources
 from dt_core.errors import InputError
+from dt_core.files import file_digest
 from dt_core.job.schema import Settings
 from dt_core.job.section import Section
 
@@ -82,7 +83,35 @@ class DTData(Section):
         origin = self._find_files()[1]
         if isinstance(origin, Dataset) or origin.loader.built_in:
             return None
-        return hashlib.sha256(origin.loader.file.read_bytes()).hexdigest()
+        return file_digest(origin.loader.file)
+
+    def origin(self) -> str:
+        """Equal for data whose rows, as loaded, are the same samples. Empty for arrays in memory."""
+        origin = self._find_files()[1]
+        if isinstance(origin, Dataset):
+            return ""
+        files = [file_digest(path) for source in origin.calls for path in source.inputs[:1] if path.is_file()]
+        # Other arguments may pick other samples from the same files, but these do not.
+        same_rows = (
+            "path",
+            "images",
+            "mask",
+            "attributes",
+            "axes",
+            "times",
+            "picks",
+            "filter",
+            "baseline",
+            "tmin",
+            "tmax",
+        )
+        named = (
+            origin.params
+            if isinstance(origin.params, dict)
+            else dict(zip(origin.loader.parameters(), origin.params, strict=False))
+        )
+        others = sorted((key, repr(value)) for key, value in named.items() if key not in same_rows)
+        return hashlib.sha256(repr((files, others)).encode()).hexdigest() if files else ""
 
     def load(self) -> Dataset:
         """All the samples: read, joined to their attributes, prepared and selected."""

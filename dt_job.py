@@ -13,8 +13,10 @@ from dt_core.errors import InputError, located, log
 from dt_core.execution.scheduler import Progress, Run, Scheduler
 from dt_core.execution.shards import Shard
 from dt_core.job.loading import Entry, JobSource, read_jobs
+from dt_core.job.reading import read_job_file
 from dt_core.results.comparison import OUTLINE, Outline, compare
 from dt_core.results.result import Result
+from dt_core.saved.new_data import data_sections
 from dt_data import DTData
 from dt_model import DTModel
 from dt_output import DTOutput
@@ -121,7 +123,7 @@ class DTJob:
             if len(outlines) == len(family):
                 self.comparisons[stem] = compare(outlines, strict=False)
                 output = DTOutput(output_location=outputs[0].folder, output_filename_stem=stem)
-                output.write_comparison(self.comparisons[stem], beside=outputs[0])
+                output.write_table("comparison", self.comparisons[stem], beside=outputs[0])
 
     def _shared_stems(self) -> Sequence[str]:
         owners: dict[tuple[Path, str], DTAnalysis] = {}
@@ -139,6 +141,27 @@ class DTJob:
         return list(faults.values())
 
 
+def predict(model: str | Path, data: str | Path, code: Sequence[str | Path] = ()) -> pd.DataFrame:
+    """A saved model's answers for a data file, read as its own data was; or for the `data` section of a job file."""
+    saved, data = DTModel.load(model, code), str(data)
+    with located(data):
+        if data.lower().endswith(".json"):
+            content = read_job_file(Path(data))
+            if not isinstance(content, dict) or not isinstance(content.get("data"), dict):
+                raise InputError('this needs one job with a "data" section. The other sections may be left out.')
+            return saved.predictions(DTData(job_folder=Path(data).parent, **content["data"]))
+    errors = []
+    try:
+        for section in data_sections(saved.job["data"], saved.layout, data):
+            try:
+                return saved.predictions(DTData(**section))
+            except InputError as error:
+                errors.append(error)
+    except InputError as error:
+        errors.append(error)
+    raise InputError(f'{errors[0]}\nTo read the data another way, give a job file with its "data" section as DATA.')
+
+
 def _analyses_of(entry: Entry) -> Iterator[tuple[str, str, DTAnalysis]]:
     """With each, its name and the stem that it shares with the job's other analyses."""
     data = None
@@ -150,6 +173,6 @@ def _analyses_of(entry: Entry) -> Iterator[tuple[str, str, DTAnalysis]]:
         if job["analysis"].get("confirm") and "_confirm" not in stem:
             stem += "_confirm"  # the exploration's results stay where they are
         output = DTOutput(**{**output, "output_filename_stem": f"{stem}_{name}" if name else stem})
-        analysis = DTAnalysis(data, DTModel(**job["model"]), output, **job["analysis"])
+        analysis = DTAnalysis(data, DTModel(job_folder=entry.folder, **job["model"]), output, **job["analysis"])
         analysis.came_from(entry.written)
         yield name, stem, analysis

@@ -1,10 +1,16 @@
-"""Network training beside Keras's `fit`: 10 folds, 20 epochs, batches of 32, seconds per fold."""
+"""Network training beside Keras's `fit`: 10 folds, 20 epochs, batches of 32, seconds per fold.
 
+`python benchmarks/networks.py EEGNet GRU` runs only the rows that start so.
+"""
+
+import sys
 from collections.abc import Iterator
 
 import numpy as np
 from harness import Comparison, analysis_of, apart, timed, whole_command
 
+from dt_core.neural.architectures import ARCHITECTURES
+from dt_core.neural.form import Form
 from dt_core.simulate.generators import benchmark, eeg
 
 FOLDS, EPOCHS = 10, 20
@@ -52,8 +58,13 @@ NETWORKS = {
 }
 
 
+EPOCH = Form((32, 128), ("channel", "time"), hz=128)
+for _name in ("EEGNet", "GRU"):
+    NETWORKS[f"{_name}, 400 × 32 × 128"] = [*ARCHITECTURES[_name](EPOCH)[:-1], HEAD[-1]]
+
+
 def _data(name):
-    samples, attributes, _ = eeg(1, 1, 400, 32, 128, effect=1.5) if "2-D" in name else benchmark(800, 400)
+    samples, attributes, _ = eeg(1, 1, 400, 32, 128, effect=1.5) if "× 128" in name else benchmark(800, 400)
     return samples, {"category": attributes["category"]}
 
 
@@ -67,16 +78,14 @@ def _ours(name):
 
 def _keras(name, splits, steps_per_execution):
     """With `steps_per_execution`, one model is reused and its weights are reset; without, each fold has its own."""
-    import keras
+    from dt_core.neural.layers import build_network  # Keras's own layers, with none of our kernels
 
     samples, attributes = _data(name)
     labels = np.unique(attributes["category"], return_inverse=True)[1]
     samples = (samples - samples.mean()) / samples.std()
 
     def new_model():
-        specs = [dict(spec) for spec in NETWORKS[name]]
-        layers = [getattr(keras.layers, spec.pop("layer_type"))(**spec) for spec in specs]
-        model = keras.Sequential([keras.Input(samples.shape[1:]), *layers])
+        model = build_network(NETWORKS[name], Form(samples.shape[1:]), None)
         model.compile("adam", "sparse_categorical_crossentropy", steps_per_execution=steps_per_execution or 1)
         model.optimizer.build(model.trainable_variables)
         return model
@@ -102,8 +111,10 @@ def _keras(name, splits, steps_per_execution):
     return seconds / len(splits), accuracy
 
 
-def networks() -> Iterator[Comparison]:
+def networks(*words: str) -> Iterator[Comparison]:
     for name, layers in NETWORKS.items():
+        if words and not name.startswith(words):
+            continue
         seconds, accuracy, splits = apart(_ours, name)
         command = whole_command(*_data(name), {"layers": layers}, SETTINGS)
         steps_per_epoch = -(-len(splits[0][0]) // 32)
@@ -118,3 +129,8 @@ def networks() -> Iterator[Comparison]:
             assert abs(accuracy - their_accuracy) < 0.12, (name, accuracy, their_accuracy)
             agreement = f"accuracy {accuracy:.2f} and {their_accuracy:.2f}"
             yield Comparison(f"{name}, per fold", baseline, seconds, their_seconds, agreement, command)
+
+
+if __name__ == "__main__":
+    for comparison in networks(*sys.argv[1:]):
+        print(comparison.row(), flush=True)

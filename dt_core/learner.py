@@ -21,6 +21,16 @@ class Examples:
 
 
 @dataclass(frozen=True, eq=False)
+class Start:
+    """A trained network's weights, for another to begin from."""
+
+    values: np.ndarray  # all of them, end to end
+    shapes: list[list[list[int]]]  # by layer, then by weight
+    same_target: bool
+    seen: np.ndarray  # fingerprints of the samples that they were learnt from
+
+
+@dataclass(frozen=True, eq=False)
 class Lesson:
     """Everything that one fit may see. Test samples and their labels are not in it."""
 
@@ -30,6 +40,7 @@ class Lesson:
     n_classes: int  # 0 in regression
     seed: int
     cancelled: threading.Event = field(default_factory=threading.Event)
+    start: Start | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +93,9 @@ class Learner(ABC):
     def check(self, layout: Layout, n_classes: int) -> list[tuple[str, str, int]]:
         """Refuse data that the model cannot take. A network lists its layers: name, output shape, parameters."""
         return []
+
+    def check_parts(self, layout: Layout, n_classes: int, start: Start | None, layer_names: list[str]) -> None:  # noqa: B027
+        """Refuse weights that do not fit a network's layers, and names that none of them has."""
 
     def gpus(self) -> list[str]:
         """Those that it would train on, as CUDA_VISIBLE_DEVICES names them."""

@@ -18,7 +18,7 @@ def combine(datasets: Sequence[Dataset], names: Sequence[object]) -> Dataset:
         return datasets[0]
     first = datasets[0]
     for dataset, name in zip(datasets, names, strict=True):
-        if difference := _difference(first.axes, dataset.axes):
+        if difference := axes_difference(first.axes, dataset.axes):
             raise InputError(f"{names[0]} and {name} have different {difference}. {_SEPARATELY}")
     axis, columns = _shared_features(datasets, names)
     shapes = [
@@ -53,7 +53,11 @@ def _stacked_attributes(datasets: Sequence[Dataset]) -> pd.DataFrame:
     return table.assign(**{name: tidy_values(table[name].to_numpy()) for name in mixed})
 
 
-def _difference(one: Axes, other: Axes) -> str:
+def axes_difference(one: Axes, other: Axes, *, where_both_say: bool = False) -> str:
+    """What keeps them from being lined up. With `where_both_say`, order and extra columns do not."""
+    if where_both_say:
+        said = [key for key in ("times", "grid", "affine") if all(vars(axes)[key] is not None for axes in (one, other))]
+        one, other = (Axes(**{key: vars(axes)[key] for key in said}) for axes in (one, other))
     if one.names != other.names:
         return "axes"
     if one.grid != other.grid or not are_close(one.affine, other.affine, 1e-3):

@@ -86,7 +86,7 @@ def make_dataset(samples: Any, attributes: Any = None, axes: Any = None) -> Data
     if isinstance(samples, pd.DataFrame) and axes is None:
         axes = Axes(features=tuple(map(str, samples.columns)))
     array = _sample_array(samples)
-    return Dataset(array, attribute_table(attributes, array.shape), _checked_axes(axes, array.shape[1:]))
+    return Dataset(array, attribute_table(attributes, array.shape), checked_axes(axes, array.shape[1:]))
 
 
 def _sample_array(samples: Any) -> np.ndarray:
@@ -168,7 +168,7 @@ _AXES_TYPES: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def _checked_axes(given: Any, shape: tuple[int, ...]) -> Axes:
+def checked_axes(given: Any, shape: tuple[int, ...]) -> Axes:
     described = dict(vars(given) if isinstance(given, Axes) else given or {})
     known = [field.name for field in fields(Axes)]
     for key, value in described.items():

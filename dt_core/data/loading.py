@@ -1,10 +1,7 @@
 """Finds a job's loader function and calls it. Built-in and users' loaders are treated alike."""
 
 import ast
-import hashlib
-import importlib.util
 import inspect
-import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +11,7 @@ from typing import Any
 
 from dt_core.data.dataset import Dataset, make_dataset
 from dt_core.data.paths import find_inputs
+from dt_core.data.user_code import import_file, split_reference
 from dt_core.errors import DelineateError, InputError, listing, located, unknown
 from dt_core.shipped import shipped_folder
 
@@ -46,12 +44,15 @@ class Loader:
 
     def function(self) -> Callable[..., Any]:
         with self._explaining_failure(self.file):
-            module = _import_file(self.file)
+            module = import_file(self.file)
         functions = [name for name, value in vars(module).items() if inspect.isfunction(value)]
         if not callable(getattr(module, self.function_name, None)):
             with located(self.file):
                 raise unknown("function", self.function_name, functions)
         return getattr(module, self.function_name)
+
+    def parameters(self) -> list[str]:
+        return list(inspect.signature(self.function()).parameters)
 
     def load(self, params: list[Any] | dict[str, Any], place: object) -> Dataset:
         function = self.function()
@@ -99,9 +100,8 @@ def loader_for(path: str) -> str:
 def find_loader(name: str, job_folder: Path) -> Loader:
     if name.lower() in EXTENSIONS:
         return Loader(shipped_folder("loaders") / f"{name.lower()}_loader.py", f"load_{name.lower()}")
-    file, colon, function_name = name.rpartition(":")
-    if colon and file.endswith(".py"):
-        return Loader(find_inputs(file, job_folder).matches[0].path, function_name)
+    if reference := split_reference(name):
+        return Loader(find_inputs(reference[0], job_folder).matches[0].path, reference[1])
     known = list(EXTENSIONS)
     for folder in (job_folder / "loaders", Path.cwd() / "loaders", shipped_folder("loaders")):
         defined = {file.resolve(): _function_names(file) for file in sorted(folder.glob("[!.]*.py"))}
@@ -122,21 +122,3 @@ def _function_names(file: Path) -> list[str]:
     except SyntaxError as error:
         raise InputError(f"{file} is not valid Python 3 at line {error.lineno}: {error.msg}.") from error
     return [node.name for node in body if isinstance(node, ast.FunctionDef) and not node.name.startswith("_")]
-
-
-def _import_file(file: Path) -> Any:
-    """Import by path, again if the file has changed."""
-    source = file.read_bytes()
-    name = "_delineate_loader_" + hashlib.sha256(bytes(file) + source).hexdigest()[:16]
-    if name not in sys.modules:
-        module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(name, None, origin=str(file)))
-        module.__file__ = str(file)
-        if str(file.parent) not in sys.path and file.parent != shipped_folder("loaders"):
-            sys.path.append(str(file.parent))  # a lab's loaders import each other
-        sys.modules[name] = module
-        try:
-            exec(compile(source, str(file), "exec"), vars(module))
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from dt_core.preprocessing.features import FeatureSet, Fold
 from dt_core.preprocessing.scaling import Scaler, feature_pools
 from dt_core.preprocessing.steps import USES_LABELS, Side, run_steps
 from dt_core.preprocessing.transforms import Transform
+from dt_core.saved.fingerprints import NONE_SEEN, fingerprints
 from dt_core.splits.balance import balancing_weights
 from dt_core.splits.schemes import NO_ROWS, Split, hold_out, inner_splits
 from dt_core.stats.scoring import Tested, goodness, iteration_score
@@ -71,9 +73,17 @@ class Workload:
     def refit(self) -> Fit:
         """A model of all the samples that are ever trained on."""
         design, share = self.loop.design, self.loop.scheme.validation_share * self.plan.learner.needs_validation
-        rows = np.flatnonzero(design.directions[0][0]) if design.directions else np.arange(len(design.labels))
-        split = Split(*hold_out(design, rows, share, self.loop.random("refit split")), NO_ROWS)
+        split = Split(*hold_out(design, design.trainable, share, self.loop.random("refit split")), NO_ROWS)
         return self.fit(split, design.labels, ("refit",))
+
+    def seen(self, split: Split) -> np.ndarray:
+        """Fingerprints of what a model of this split has learnt from, before fine-tuning too."""
+        own = self._fingerprints[np.concatenate([split.train, split.validation])]
+        return np.union1d(own, self.loop.start.seen if self.loop.start else NONE_SEEN)
+
+    @cached_property
+    def _fingerprints(self) -> np.ndarray:
+        return fingerprints(self.matrix, self.loop.part.attributes, self.plan.origin)
 
     def test_together(self, split: Split, label_sets: np.ndarray, purpose: Purpose) -> Tested | None:
         """All label sets at once, if nothing but the model uses them and it has a way to."""
@@ -113,6 +123,7 @@ class Workload:
             len(self.loop.design.classes),
             seed,
             self.cancelled,
+            self.loop.start,
         )
 
     def _prepare(self, recipe: Recipe, split: Split, labels: np.ndarray, purpose: Purpose) -> Prepared:

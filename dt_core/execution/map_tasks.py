@@ -94,7 +94,10 @@ class MapNullTask:
 
 @dataclass(frozen=True)
 class TimePatternTask(PatternTask):
-    """Each time's own model gives the pattern there. Where windows overlap, their patterns are averaged."""
+    """Each time's own model gives the pattern there. Where windows overlap, their patterns are averaged.
+
+    It is weighted by how well the model fits, or times with only noise would have patterns as large as any.
+    """
 
     def run(self, workload: Workload) -> PatternRecord:
         places = _places(workload.loop)
@@ -102,9 +105,8 @@ class TimePatternTask(PatternTask):
         count = np.zeros((len(total), 1))
         for place in range(len(places)):
             features = _features(places.members(place, place + 1)[0])
-            total[features] += (
-                super().run(_at_place(workload, workload.plan, place, workload.matrix[:, features])).patterns
-            )
+            own = _at_place(workload, workload.plan, place, workload.matrix[:, features])
+            total[features] += np.multiply(*self.patterns_and_fit(own))
             count[features] += 1
         return PatternRecord(self.loop, total / np.where(count, count, np.nan))
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from dt_core.data.parts import Part
-from dt_core.job.rules import METRICS, target_kind
+from dt_core.job.rules import METRICS, OTHER_LOOPS, target_kind
 from dt_core.job.schema import Settings
-from dt_core.learner import Learner
+from dt_core.learner import Learner, Start
 from dt_core.maps.places import Places
 from dt_core.maps.tuned import has_tuned_path
 from dt_core.preprocessing.steps import Step, StepInputs
@@ -47,11 +47,12 @@ class Loop:
     confound_levels: Levels
     permuter: Permuter | None
     places: Places | None = None
+    start: Start | None = None
 
     @property
     def digest(self) -> str:
         """Of all that was read from files for it."""
-        read = [self.step_inputs.regions]
+        read = [self.step_inputs.regions, self.start.values if self.start else None]
         if self.places is not None:
             read += [self.part.layout.axes.affine, self.places.positions, np.array(self.places.labels.to_csv())]
             read += [self.places.members(0, len(self.places))] if "region" in self.places.labels else []
@@ -77,6 +78,8 @@ class Plan:
     recipes: list[Recipe]
     classes: tuple[Any, ...]  # of all contrasts; none in regression
     layers: list[tuple[str, str, int]]
+    origin: str = ""  # a digest of the files that the samples came from, if a model will be saved or loaded
+    pretraining: "Plan | None" = None
 
     @property
     def settings(self) -> Settings:
@@ -114,12 +117,16 @@ class Plan:
         return "map" in self.settings and only_scales and has_tuned_path(self.learner, generalises=self.generalises)
 
     @property
+    def pretrains(self) -> bool:
+        return self.settings.get("transfer", {}).get("from") == OTHER_LOOPS
+
+    @property
     def generalises(self) -> bool:
         return self.settings.get("map", {}).get("type") == "time_generalization"
 
     def without_data(self) -> "Plan":
         """A copy that a result can keep without holding samples in memory."""
-        return replace(self, loops=[loop.without_data() for loop in self.loops])
+        return replace(self, loops=[loop.without_data() for loop in self.loops], pretraining=None)
 
 
 def _released() -> np.ndarray:

@@ -9,6 +9,7 @@ import threading
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -148,8 +149,9 @@ class Scheduler:
     def _has_room(self, active: _Active) -> bool:
         if self._cluster:
             return len(self._running) < self._capacity()
-        learner = active.work.plan.learner
-        n_gpus = len(learner.gpus())
+        learner, n_gpus = active.work.plan.learner, 0
+        with suppress(InputError):  # a GPU that is absent is reported when the task is submitted
+            n_gpus = len(learner.gpus())
         on_gpus = sum(bool(other.work.plan.learner.gpus()) for other, *_ in self._running.values())
         return len(self._running) < min(self._workers, active.most_at_once) and not 0 < n_gpus <= on_gpus
 

@@ -20,7 +20,7 @@ _one_at_a_time = threading.Lock()
 
 class Shipment:
     def __init__(self, plan: Plan, loop: Loop, matrix: np.ndarray, cancelled: threading.Event | None = None) -> None:
-        self.plan, self.loop, self.matrix = replace(plan, loops=[]), loop.without_data(), matrix
+        self.plan, self.loop, self.matrix = replace(plan, loops=[], pretraining=None), loop.without_data(), matrix
         self._workload = Workload(self.plan, self.loop, matrix, cancelled or threading.Event())
 
     def __reduce__(self) -> tuple[Any, ...]:

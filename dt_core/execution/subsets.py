@@ -71,7 +71,7 @@ def _subsets_of(
         sides = (own["train_on"].to_numpy(), own["test_on"].to_numpy()) if "train_on" in own else None
         # A loop value that is held out whole has nothing else to train on, and gets the usual splits.
         held = own["held"].to_numpy() if confirming and not own["held"].all() else None
-        yield Subset(part.take(keep), contrast, classes, sides, held, _atlases_for(part, atlases) if atlases else {})
+        yield Subset(part.take(keep), contrast, classes, sides, held, files_for(part, atlases) if atlases else {})
 
 
 def _contrasts(spec: Any, classes: tuple[Any, ...]) -> dict[str, tuple[Any, ...]]:
@@ -104,7 +104,7 @@ def _refuse_divided_groups(parts: Sequence[Part], held: pd.Series, group_by: lis
             )
 
 
-def _atlases_for(part: Part, atlases: Found) -> dict[str, Path]:
+def files_for(part: Part, atlases: Found) -> dict[str, Path]:
     """By the `{region}` in their path. Its other fields pick those of this loop value."""
     with located("analysis"):
         names = [name for name in atlases.matches[0].fields if name != "region"]

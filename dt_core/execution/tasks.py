@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from dt_core.errors import located
-from dt_core.execution.fitting import Workload
+from dt_core.execution.fitting import Fit, Workload
 from dt_core.execution.plan import Loop, Plan
 from dt_core.learner import History
 from dt_core.linear.patterns import class_weights, haufe_patterns
@@ -91,6 +91,9 @@ class FitTask:
         return f"fit-{self.loop}-{self.iteration}-{self.fold}"
 
     def run(self, workload: Workload) -> FitRecord:
+        return self.fit_and_record(workload)[1]
+
+    def fit_and_record(self, workload: Workload) -> tuple[Fit, FitRecord]:
         started, clock = time.time(), time.perf_counter()
         loop = workload.loop
         split, labels = loop.splits[self.iteration][self.fold], loop.design.labels
@@ -100,7 +103,7 @@ class FitTask:
             train, validation = fit.lesson.train, fit.lesson.validation
             seen = fit.fitted.predict(fit.lesson.fold, np.concatenate([train.rows, validation.rows])).labels
         score = metrics.accuracy if loop.design.classes else metrics.r2
-        return FitRecord(
+        return fit, FitRecord(
             loop=self.loop,
             iteration=self.iteration,
             fold=self.fold,
@@ -200,12 +203,18 @@ class PatternTask:
         return f"patterns-{self.loop}"
 
     def run(self, workload: Workload) -> PatternRecord:
+        return PatternRecord(self.loop, self.patterns_and_fit(workload)[0])
+
+    def patterns_and_fit(self, workload: Workload) -> tuple[np.ndarray, np.ndarray]:
+        """The second is how well each class's score correlates with that class, in the training samples."""
         fit = workload.refit()
         rows, confounds = fit.split.train, workload.loop.step_inputs.confounds
         weights = class_weights(fit.fitted.standalone(fit.lesson.fold), fit.lesson.n_classes)
         blocks = (rows[block] for block in row_blocks(len(rows), workload.matrix.shape[1]))
         scores = [apply_all(fit.prepared.transforms, workload.matrix[own], confounds[own]) @ weights for own in blocks]
-        return PatternRecord(self.loop, haufe_patterns(workload.matrix, rows, np.concatenate(scores)))
+        joined, labels = np.concatenate(scores), workload.loop.design.labels[rows]
+        targets = np.eye(fit.lesson.n_classes)[labels].T if fit.lesson.n_classes else labels[None]
+        return haufe_patterns(workload.matrix, rows, joined), metrics.pearson_r(targets, joined.T)
 
 
 def tasks_of(plan: Plan, loop: Loop) -> list[Task]:

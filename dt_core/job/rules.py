@@ -9,6 +9,9 @@ from dt_core.names import as_list
 
 RANDOM_SPLIT_SCHEMES = ("single", "loop_over_sa")
 METRICS = {"classify_over": ("balanced_accuracy", "accuracy", "auc"), "regress_over": ("r2", "mae", "pearson_r")}
+OTHER_LOOPS = "other_loops"
+AFTER_TRAINING = ("group_test", "saliency", "activations")  # changing them changes no model
+FOR_NETWORKS = ("backend_options", "transfer", "saliency", "activations")
 _STEP_KEYS = {  # exactly one of each step's is needed
     "select_features": ("k", "percent"),
     "pca": ("components",),
@@ -24,7 +27,8 @@ _MAP_KEYS = {
     **dict.fromkeys(("time", "time_generalization"), ("window", "step")),
 }
 _TUNABLE = (
-    r"model\..+|analysis\.(steps\.\d+\.(k|percent|components)|scaling(_method|_per)?|balance|backend_options\..+)"
+    r"model\..+|analysis\.(steps\.\d+\.(k|percent|components)|scaling(_method|_per)?|balance|backend_options\..+"
+    r"|transfer\.(freeze|epochs|learning_rate))"
 )
 
 
@@ -58,6 +62,10 @@ def _resolve_target(settings: Settings) -> None:
         "contrasts": "contrasts" in settings,
         "balance": settings["balance"] not in ("auto", "none"),
         "backend_options.monitor": settings["backend_options"]["monitor"].endswith("accuracy"),
+        **{
+            f"backend_options.augment.{key}": settings["backend_options"]["augment"].get(key)
+            for key in ("label_noise", "label_smoothing")
+        },
         "steps (pseudo_trials)": any(step["step"] == "pseudo_trials" for step in settings.get("steps", ())),
     }
     for key in (key for key, needs in needs_classes.items() if needs and kind == "regress_over"):
@@ -115,6 +123,30 @@ def _resolve_map(settings: Settings) -> None:
     if group_test:
         group_test.setdefault("cluster_p", 0.001 if spec["type"] == "searchlight" else 0.05)
     settings["group_test"] = group_test
+
+
+def check_network_settings(settings: Settings) -> None:
+    """Classic models ignore these keys, so that they can share a job with networks."""
+    steps = {step["step"] for step in settings.get("steps", ())}
+    for key in ("transfer", "saliency", "activations"):
+        if key in settings and "map" in settings:
+            raise InputError(f'analysis.{key}: this is for one network of the whole pattern, and not for a "map".')
+    if "saliency" in settings:
+        if lost := sorted(steps & {"select_features", "pca", "region_means"}):
+            raise InputError(f"analysis.saliency: after {lost[0]}, the network no longer sees the data's own layout.")
+        if "patch" in settings["saliency"] and settings["saliency"]["method"] != "occlusion":
+            raise InputError('analysis.saliency.patch: this is for the method "occlusion".')
+    if "transfer" not in settings:
+        return
+    with located("analysis.transfer"):
+        if fitted := sorted(steps - {"impute", "pseudo_trials"}):
+            raise InputError(f"the step {fitted[0]} would give the two networks different inputs. Leave it out.")
+        if any(path.startswith("model.") for path in settings.get("tune", ())):
+            raise InputError("the model is fixed by its start. Tune analysis.transfer.learning_rate or .freeze.")
+        if settings["transfer"]["from"] == OTHER_LOOPS and "loop_over" not in settings:
+            raise InputError('"other_loops" needs "loop_over", such as "subject".')
+        if settings["transfer"]["from"] == OTHER_LOOPS and settings.get("both_directions"):
+            raise InputError("pretraining would see what the other direction tests. Run each direction as a job.")
 
 
 def _resolve_inference(settings: Settings) -> None:

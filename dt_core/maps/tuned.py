@@ -90,7 +90,10 @@ def has_tuned_path(learner: Learner, *, generalises: bool) -> bool:
 def predict_places(
     learner: Learner, block: Block, lesson: Lesson, test: np.ndarray, others: np.ndarray | None
 ) -> tuple[Prediction, tuple[str, ...]]:
-    """Places × label sets × test samples, and any warnings. With `others`, the members of every place, each model is tested at each."""
+    """Places × label sets × test samples, and any warnings.
+
+    With `others`, the members of every place, each model is tested at each.
+    """
     if learner.plain_kind == "GNB":
         return _naive_bayes(block, lesson, test), ()
     if isinstance(learner, Svm | LinearSvm) and others is None and uses_kernels(learner, len(block.values)):

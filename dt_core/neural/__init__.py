@@ -1,4 +1,4 @@
-"""Keras networks. Importing any module here loads Keras."""
+"""Keras networks. Importing any module here but `form` and `architectures` loads Keras."""
 
 import os
 

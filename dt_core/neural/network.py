@@ -1,12 +1,10 @@
 """The Keras backend: graphs are compiled once, and every fit draws fresh weights into one of them."""
 
-import os
 import random
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from importlib import import_module
 from typing import Any
 
 import keras
@@ -14,19 +12,21 @@ import numpy as np
 
 from dt_core.data.parts import Layout
 from dt_core.errors import InputError, RunError, located, shape_text
-from dt_core.learner import Fitted, History, Learner, Lesson, Prediction
+from dt_core.job.schema import Settings
+from dt_core.learner import Examples, Fitted, History, Learner, Lesson, Prediction, Start
+from dt_core.neural.augment import Augmenter
 from dt_core.neural.banded import speed_up_convolutions
+from dt_core.neural.devices import Device, engines
+from dt_core.neural.form import Form
 from dt_core.neural.layers import check_arguments, explaining_keras, keras_class
 from dt_core.neural.objective import Objective, find_loss
+from dt_core.neural.paired import PairObjective, similarity_head
 from dt_core.neural.training import Schedule, arrays_of, in_chunks, train
+from dt_core.neural.transfer import freeze, load_start, named_layer
 from dt_core.preprocessing.features import Fold
 
-Builder = Callable[[tuple[int, ...], int], Any]  # from a sample's shape and the number of classes
-Problem = tuple[tuple[int, ...], int]
-
-if keras.backend.backend() not in ("tensorflow", "jax"):
-    raise InputError(f'networks need Keras on tensorflow or jax, but KERAS_BACKEND is "{keras.backend.backend()}".')
-engines = import_module(f"dt_core.neural.{keras.backend.backend()}_engine")
+Builder = Callable[[Form, int], Any]  # the second is the number of classes
+Problem = tuple[Form, int]
 _building = threading.RLock()
 
 
@@ -45,11 +45,28 @@ def _seeded(seed: int) -> Iterator[None]:
             random.randint = shared
 
 
+@contextmanager
+def _precision(*, mixed: bool) -> Iterator[None]:
+    """bfloat16 has float32's range, so the loss needs no scaling. Keras keeps this setting per thread."""
+    before = keras.config.dtype_policy()
+    keras.config.set_dtype_policy("mixed_bfloat16" if mixed else before)
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy(before)
+
+
 class Network(Learner):
+    """`tuning` is the job's `transfer`, when this network begins from another's weights."""
+
     needs_validation = True
 
-    def __init__(self, builder: Builder, compile_options: dict[str, Any], schedule: Schedule) -> None:
-        self._builder, self._options, self.schedule = builder, compile_options, schedule
+    def __init__(
+        self, builder: Builder, compile_options: Settings, schedule: Schedule, *, paired: bool, tuning: Settings
+    ) -> None:
+        self._builder, self._options, self._paired, self._tuning = builder, compile_options, paired, tuning
+        self.schedule = replace(schedule, epochs=tuning.get("epochs", schedule.epochs))
+        self._device = Device(schedule.device)
         self._loss = compile_options.get("loss")
         self._idle: list[tuple[Problem, Any]] = []
         with located("model.compile_options"):
@@ -62,55 +79,91 @@ class Network(Learner):
 
     @property
     def device(self) -> str:
-        return f"{'GPU' if engines.count_gpus() else 'CPU'} ({keras.backend.backend()})"
+        return str(self._device)
 
     def gpus(self) -> list[str]:
-        named = os.environ.get("CUDA_VISIBLE_DEVICES")
-        return (named.split(",") if named else [str(n) for n in range(engines.count_gpus())])[: engines.count_gpus()]
+        return self._device.candidates()
+
+    def on_device(self) -> Any:
+        return keras.device(self._device.keras_name)
 
     def check(self, layout: Layout, n_classes: int) -> list[tuple[str, str, int]]:
-        model = self.build((layout.network_shape, n_classes), seed=0)
+        model = self.build((Form.of(layout), n_classes), seed=0)
         self.objective(model, n_classes)
+        with located("analysis.backend_options.augment"):
+            Augmenter(self.schedule.augment, Form.of(layout), n_classes)
         if not model.trainable_variables:
             raise InputError("model: the network has no weights to train. Add a Dense layer.")
         return [
-            (type(layer).__name__, shape_text(getattr(layer.output, "shape", ())[1:]), layer.count_params())
+            (_title(layer), shape_text(getattr(layer.output, "shape", ())[1:]), layer.count_params())
             for layer in model.layers
         ]
 
-    def fit(self, lesson: Lesson) -> Fitted:
-        problem = (lesson.fold.layout.network_shape, lesson.n_classes)
-        model, centre, spread = self.build(problem, lesson.seed), 0.0, 1.0
-        if not lesson.n_classes:
-            # New weights give outputs near 0, whatever the target's unit.
-            centre, spread = float(lesson.train.labels.mean()), float(lesson.train.labels.std()) or 1.0
-            sides = [
-                replace(side, labels=(side.labels - centre) / spread) for side in (lesson.train, lesson.validation)
-            ]
-            lesson = replace(lesson, train=sides[0], validation=sides[1])
-        with self.engine(problem) as engine:
-            engine.restore([variable.value for variable in model.variables])
-            engine.reset_optimizer()
-            history, warnings = train(engine, lesson, self.schedule)
-            return FittedNetwork(self, problem, model, engine.state(), centre, spread, history, warnings)
+    def check_parts(self, layout: Layout, n_classes: int, start: Start | None, layer_names: list[str]) -> None:
+        model = self.build((Form.of(layout), n_classes), 0, start)
+        with located("analysis.activations"):
+            for name in layer_names:
+                named_layer(model, name)
+
+    def fit(self, lesson: Lesson) -> "FittedNetwork":
+        with self.on_device():
+            fitted = self._fresh(lesson)
+            sides = [lesson.train, lesson.validation]
+            if not lesson.n_classes:
+                sides = [replace(side, labels=(side.labels - fitted.centre) / fitted.spread) for side in sides]
+            if self._paired:  # it is scored in chunks, and each needs pairs of both kinds
+                sides[1] = _mixed(sides[1], lesson.seed)
+            most = self.schedule.stream_above_gb
+            room = self._device.room_for_data() if most is None else most * 2**30
+            with self.engine(fitted.problem) as engine:
+                engine.restore(fitted.state)
+                engine.reset_optimizer()
+                own = replace(lesson, train=sides[0], validation=sides[1])
+                fitted.history, fitted.warnings = train(engine, own, self.schedule, room)
+                fitted.state = engine.state()
+            return self._with_head(fitted, lesson)
+
+    def untrained(self, lesson: Lesson) -> "FittedNetwork":
+        with self.on_device():
+            return self._with_head(self._fresh(lesson), lesson)
+
+    def _fresh(self, lesson: Lesson) -> "FittedNetwork":
+        problem, labels = (Form.of(lesson.fold.layout), lesson.n_classes), lesson.train.labels
+        model = self.build(problem, lesson.seed, lesson.start)
+        # New weights give outputs near 0, whatever the target's unit.
+        centre, spread = (0.0, 1.0) if lesson.n_classes else (float(labels.mean()), float(labels.std()) or 1.0)
+        return FittedNetwork(self, problem, model, [variable.value for variable in model.variables], centre, spread)
+
+    def _with_head(self, fitted: "FittedNetwork", lesson: Lesson) -> "FittedNetwork":
+        if self._paired:
+            embeddings = fitted.outputs(lesson.fold, lesson.train.rows)
+            fitted.head = similarity_head(embeddings, lesson.train.labels, lesson.n_classes)
+        return fitted
 
     def release(self) -> None:
         self._idle = []
 
-    def build(self, problem: Problem, seed: int) -> Any:
-        with _seeded(seed):
+    def build(self, problem: Problem, seed: int, start: Start | None = None) -> Any:
+        shape = problem[0].shape
+        with _seeded(seed), _precision(mixed=self.schedule.mixed_precision):
             model = self._builder(*problem)
             if not isinstance(model, keras.Model):
                 raise InputError(f"the model's function must return a Keras model, not {type(model).__name__}.")
-            with located("model"), explaining_keras(f"it does not fit samples of {shape_text(problem[0])}. "):
-                if getattr(model, "input_shape", None) != (None, *problem[0]):
-                    inputs = keras.Input(problem[0])
+            with located("model"), explaining_keras(f"it does not fit samples of {shape_text(shape)}. "):
+                if getattr(model, "input_shape", None) != (None, *shape):
+                    inputs = keras.Input(shape)
                     inner, model = model, keras.Model(inputs, model(inputs))
                     if inner.compiled:
                         model.compile(inner.optimizer, inner.loss)
+        with located("analysis.transfer"):
+            freeze(model, self._tuning.get("freeze", 0))
+            if start:
+                load_start(model, start)
         return model
 
-    def objective(self, model: Any, n_classes: int) -> Objective:
+    def objective(self, model: Any, n_classes: int) -> Any:
+        if self._paired:
+            return PairObjective(model)
         return Objective(model, n_classes, self._loss or (model.loss if model.compiled else None))
 
     @contextmanager
@@ -126,12 +179,17 @@ class Network(Learner):
     def _compile(self, problem: Problem) -> Any:
         model = self.build(problem, seed=0)
         optimizer = model.optimizer if model.compiled else self._new_optimizer()
-        optimizer = type(optimizer).from_config(optimizer.get_config())  # a script may share its own
-        if not engines.count_gpus():
+        config = optimizer.get_config() | {key: self._tuning[key] for key in self._tuning.keys() & {"learning_rate"}}
+        optimizer, on_gpu = (
+            type(optimizer).from_config(config),
+            self._device.gpu is not None,
+        )  # a script may share its own
+        if not on_gpu:
             speed_up_convolutions(model)
         with located("model"), explaining_keras("the network cannot be trained. "):
             optimizer.build(model.trainable_variables)
-            return engines.Engine(model, optimizer, self.objective(model, problem[1]))
+            objective, augment = self.objective(model, problem[1]), Augmenter(self.schedule.augment, *problem)
+            return engines.Engine(model, optimizer, objective, augment, on_gpu=on_gpu)
 
     def _new_optimizer(self) -> Any:
         kind = keras_class(keras.optimizers, keras.optimizers.Optimizer, self._options["optimizer"], "optimizer")
@@ -141,6 +199,15 @@ class Network(Learner):
             if (rate := options.get("learning_rate")) is not None:
                 options["learning_rate"] = _schedule(**rate) if isinstance(rate, dict) else float(rate)
             return kind(**options)
+
+
+def _title(layer: Any) -> str:
+    return type(layer).__name__ + (f' "{layer.name}"' if getattr(layer, "named_by_user", False) else "")
+
+
+def _mixed(side: Examples, seed: int) -> Examples:
+    order = np.random.default_rng(seed).permutation(len(side.rows))
+    return Examples(side.rows[order], side.labels[order], None if side.weights is None else side.weights[order])
 
 
 def _schedule(schedule: str = "", **arguments: Any) -> Any:
@@ -160,23 +227,26 @@ class FittedNetwork(Fitted):
     spread: float
     history: History | None = None
     warnings: tuple[str, ...] = ()
+    head: Any = None  # from a paired network's outputs to classes
 
-    def predict(self, fold: Fold, rows: np.ndarray) -> Prediction:
-        with self.network.engine(self.problem) as engine:
+    def outputs(self, fold: Fold, rows: np.ndarray) -> np.ndarray:
+        with self.network.on_device(), self.network.engine(self.problem) as engine:
             engine.restore(self.state)
             chunks = in_chunks(engine, arrays_of(fold.tensor(rows)), self.network.schedule.batch_size)
-            outputs = np.concatenate([engine.evaluate(chunk)[0] for chunk in chunks])
-        if not np.isfinite(outputs).all():
+            outputs = (engine.evaluate(chunk)[0] for chunk in chunks)
+            joined = np.concatenate([self.head(piece) if self.head else piece for piece in outputs])
+        if not np.isfinite(joined).all():
             raise RunError("the network diverged: its outputs are not finite. Lower the learning rate.")
-        return self.network.objective(self.model, self.problem[1]).prediction(
-            outputs.astype(float) * self.spread + self.centre
-        )
+        return joined
+
+    def predict(self, fold: Fold, rows: np.ndarray) -> Prediction:
+        outputs = self.outputs(fold, rows).astype(float) * self.spread + self.centre
+        if self.head:
+            return Prediction(outputs.argmax(axis=1), outputs)
+        return self.network.objective(self.model, self.problem[1]).prediction(outputs)
 
     def standalone(self, fold: Fold) -> Any:
         for variable, value in zip(self.model.variables, self.state, strict=True):
             variable.assign(value)
-        if self.problem[1]:
-            return self.model
-        return keras.Model(
-            self.model.inputs[0], keras.layers.Rescaling(self.spread, self.centre)(self.model.outputs[0])
-        )
+        ending = self.head if self.problem[1] else keras.layers.Rescaling(self.spread, self.centre)
+        return keras.Model(self.model.inputs[0], ending(self.model.outputs[0])) if ending else self.model

@@ -23,11 +23,11 @@ def find_loss(name: str) -> Any:
     raise unknown("loss", name, functions)
 
 
-def _final_activation(model: Any) -> str:
+def final_activation(model: Any) -> str:
     """Looking back past layers that only rearrange or average."""
     for layer in reversed(model.layers):
         if isinstance(layer, keras.Model):
-            return _final_activation(layer)
+            return final_activation(layer)
         if isinstance(layer, keras.layers.Softmax):
             return "softmax"
         if hasattr(layer, "activation") or layer.weights:
@@ -46,7 +46,7 @@ class Objective:
                 + (fix or 'End with {"layer_type": "Dense"}, and leave its "units" out.')
             )
         self._width, self._regresses = shape[0], n_classes == 0
-        self._activation = _final_activation(model)
+        self._activation = final_activation(model)
         loss = loss or ("mean_squared_error" if self._regresses else None)
         loss = loss or ("binary_crossentropy" if self._width == 1 else "categorical_crossentropy")
         self._function = find_loss(loss) if isinstance(loss, str) else getattr(loss, "call", loss)
@@ -62,7 +62,11 @@ class Objective:
         self._threshold = 0.5 if self._activation == "sigmoid" else 0.0
 
     def loss(self, labels: Any, outputs: Any, weights: Any) -> Any:
-        """The mean over a batch, as `fit` takes it."""
+        """The mean over a batch, as `fit` takes it. Labels in several columns add up their losses."""
+        if len(labels.shape) > 1:
+            count = labels.shape[1]
+            repeated = ops.reshape(ops.tile(outputs, [1, count]), (-1, self._width))
+            return count * self.loss(ops.ravel(labels), repeated, ops.ravel(weights))
         if self.name.startswith("sparse"):
             targets = ops.cast(labels, "int32")
         elif self._width > 1:
@@ -75,6 +79,7 @@ class Objective:
 
     def totals(self, labels: Any, outputs: Any, loss: Any) -> Any:
         """A batch's summed loss and its number of right answers."""
+        labels = labels[:, 0] if len(labels.shape) > 1 else labels
         chosen = outputs[:, 0] > self._threshold if self._width == 1 else ops.argmax(outputs, axis=1)
         right = ops.cast(ops.cast(chosen, "float32") == labels, "float32")
         return ops.stack([loss * ops.cast(ops.shape(labels)[0], "float32"), ops.sum(right)])

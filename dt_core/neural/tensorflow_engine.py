@@ -1,6 +1,6 @@
 """The gradient step and its compilation, on TensorFlow."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from dt_core.machine import cores
-from dt_core.neural.objective import Objective
+from dt_core.neural.augment import Augmenter
 
 try:
     # Thread counts change floating-point results; the cores go to fits that run side by side.
@@ -26,38 +26,69 @@ def count_gpus() -> int:
     return len(tf.config.list_logical_devices("GPU"))
 
 
+def gpu_name(number: int) -> str:
+    details = tf.config.experimental.get_device_details(tf.config.get_visible_devices("GPU")[number])
+    return str(details.get("device_name", number))
+
+
+@cache
+def gpu_memory(number: int) -> int:
+    from tensorflow.python.client import device_lib  # no public call gives a GPU's size
+
+    return [device.memory_limit for device in device_lib.list_local_devices() if device.device_type == "GPU"][number]
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    return tf.function(function, autograph=False, reduce_retracing=True)
+
+
+def input_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Of the function's sum, with respect to its first argument."""
+
+    def gradient(inputs: Any, *others: Any) -> Any:
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(inputs)
+            values = function(inputs, *others)
+        return tape.gradient(values, inputs)
+
+    return gradient
+
+
 class Engine:
-    def __init__(self, model: Any, optimizer: Any, objective: Objective) -> None:
-        self._model, self._optimizer, self._objective = model, optimizer, objective
+    def __init__(self, model: Any, optimizer: Any, objective: Any, augment: Augmenter, *, on_gpu: bool) -> None:
+        self._model, self._optimizer, self._objective, self._augment = model, optimizer, objective, augment
         self._variables = [variable.value for variable in model.variables]
         self._fresh_optimizer = [variable.value.read_value() for variable in optimizer.variables]
         data = [tf.TensorSpec(model.inputs[0].shape), tf.TensorSpec([None]), tf.TensorSpec([None])]
-        self._step = tf.function(self._gradient_step, input_signature=data, autograph=False)
+        augmented = [data[0], *[tf.TensorSpec(augment.label_shape)] * 2]
+        self._step = tf.function(self._gradient_step, input_signature=augmented, autograph=False)
         # On a CPU, XLA speeds up recurrent layers and slows down convolutions.
-        self._use_xla = not count_gpus() and _is_recurrent(model)
-        batches = [tf.TensorSpec([None], tf.int32), tf.TensorSpec([], tf.int32)]
+        self._use_xla = not on_gpu and _is_recurrent(model)
+        batches = [tf.TensorSpec([None], tf.int32), tf.TensorSpec([], tf.int32), tf.TensorSpec([2], tf.int32)]
         self._epoch = tf.function(self._run_epoch, autograph=False).get_concrete_function(*data, *batches)
         self._evaluate = tf.function(self._forward, autograph=False).get_concrete_function(*data)
 
     def _loss(self, outputs: Any, labels: Any, weights: Any) -> Any:
-        return sum(self._model.losses, self._objective.loss(labels, outputs, weights))
+        penalties = [tf.cast(penalty, tf.float32) for penalty in self._model.losses]
+        return sum(penalties, self._objective.loss(labels, outputs, weights))
 
     def _gradient_step(self, inputs: Any, labels: Any, weights: Any) -> Any:
         with tf.GradientTape() as tape:
-            outputs = self._model(inputs, training=True)
+            outputs = tf.cast(self._model(inputs, training=True), tf.float32)
             loss = self._loss(outputs, labels, weights)
         trainable = self._model.trainable_variables
         self._optimizer.apply(tape.gradient(loss, trainable), trainable)
         return self._objective.totals(labels, outputs, loss)
 
-    def _run_epoch(self, inputs: Any, labels: Any, weights: Any, order: Any, batch_size: Any) -> Any:
-        compiled = tf.function(lambda *batch: self._step(*batch), jit_compile=True, autograph=False)
+    def _run_epoch(self, inputs: Any, labels: Any, weights: Any, order: Any, batch_size: Any, seed: Any) -> Any:
+        with_xla = tf.function(lambda *batch: self._step(*batch), jit_compile=True, autograph=False)
 
         def one_batch(start: Any, totals: Any) -> tuple[Any, Any]:
             rows = order[start : start + batch_size]
-            batch = [tf.gather(values, rows) for values in (inputs, labels, weights)]
+            chosen = [tf.gather(values, rows) for values in (inputs, labels, weights)]
+            batch = self._augment(chosen[0], chosen[1], chosen[2], seed + tf.stack([0, start]))
             if self._use_xla:  # which compiles again for each size of batch, so short ones go without
-                sums = tf.cond(tf.size(rows) == batch_size, lambda: compiled(*batch), lambda: self._step(*batch))
+                sums = tf.cond(tf.size(rows) == batch_size, lambda: with_xla(*batch), lambda: self._step(*batch))
             else:
                 sums = self._gradient_step(*batch)
             return start + batch_size, totals + sums
@@ -66,14 +97,15 @@ class Engine:
         return tf.while_loop(lambda start, _: start < tf.size(order), one_batch, first, parallel_iterations=1)[1]
 
     def _forward(self, inputs: Any, labels: Any, weights: Any) -> tuple[Any, Any]:
-        outputs = self._model(inputs, training=False)
+        outputs = tf.cast(self._model(inputs, training=False), tf.float32)
         return outputs, self._objective.totals(labels, outputs, self._loss(outputs, labels, weights))
 
     def to_device(self, array: np.ndarray) -> Any:
         return tf.convert_to_tensor(array)
 
-    def train_epoch(self, data: Sequence[Any], order: np.ndarray, batch_size: int) -> np.ndarray:
-        return self._epoch(*data, tf.constant(order, tf.int32), tf.constant(batch_size)).numpy()
+    def train_epoch(self, data: Sequence[Any], order: np.ndarray, batch_size: int, seed: Sequence[int]) -> np.ndarray:
+        """A batch's augmentation is seeded by `seed`, with the batch's place in `order` added to its second number."""
+        return self._epoch(*data, *(tf.constant(values, tf.int32) for values in (order, batch_size, seed))).numpy()
 
     def evaluate(self, data: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
         outputs, totals = self._evaluate(*data)

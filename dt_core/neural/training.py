@@ -1,12 +1,13 @@
 """The loop over epochs, with early stopping. It runs on either backend's Engine."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from dt_core.errors import RunError, log
+from dt_core.job.schema import Settings
 from dt_core.learner import Examples, History, Lesson
 
 _EVALUATION_VALUES = 2**18  # per call; more would not fit a CPU's cache
@@ -20,6 +21,10 @@ class Schedule:
     patience: int | None
     monitor: str
     verbose: int
+    augment: Settings
+    device: str
+    mixed_precision: bool
+    stream_above_gb: float | None = None
 
 
 def arrays_of(inputs: np.ndarray, examples: Examples | None = None) -> list[np.ndarray]:
@@ -29,34 +34,56 @@ def arrays_of(inputs: np.ndarray, examples: Examples | None = None) -> list[np.n
     return [inputs, labels.astype(np.float32), weights.astype(np.float32)]
 
 
-def in_chunks(engine: Any, arrays: Sequence[np.ndarray], batch_size: int) -> list[list[Any]]:
+def in_chunks(engine: Any, arrays: Sequence[np.ndarray], batch_size: int) -> Iterator[list[Any]]:
     size = max(batch_size, _EVALUATION_VALUES // int(np.prod(arrays[0].shape[1:])))
     starts = range(0, len(arrays[0]), size)
-    return [[engine.to_device(values[start : start + size]) for values in arrays] for start in starts]
+    return ([engine.to_device(values[start : start + size]) for values in arrays] for start in starts)
 
 
-def train(engine: Any, lesson: Lesson, schedule: Schedule) -> tuple[History, tuple[str, ...]]:
-    """Leave the engine with the best weights, and return the history and any warnings."""
+class _Feed:
+    """A fit's data: on the device if there is room, or else sent a piece at a time, with the same result."""
+
+    def __init__(self, engine: Any, lesson: Lesson, batch_size: int, room: float) -> None:
+        self._engine, self._batch_size = engine, batch_size
+        self._train = arrays_of(lesson.fold.tensor(lesson.train.rows), lesson.train)
+        self._validation = arrays_of(lesson.fold.tensor(lesson.validation.rows), lesson.validation)
+        first = [engine.to_device(values[:: -(-len(values) // batch_size)]) for values in self._train]
+        self.untrained_loss = engine.evaluate(first)[1][0] / len(first[0])
+        self._piece, self._chunks = 0, []
+        if self._train[0].nbytes + self._validation[0].nbytes > room:
+            self._piece = batch_size * max(1, int(room // (batch_size * self._train[0][0].nbytes)))
+        else:
+            self._train = [engine.to_device(values) for values in self._train]
+            self._chunks, self._validation = list(in_chunks(engine, self._validation, batch_size)), []
+
+    def train(self, order: np.ndarray, seed: int) -> np.ndarray:
+        if not self._piece:
+            return self._engine.train_epoch(self._train, order, self._batch_size, (seed, 0))
+        totals = np.zeros(2)
+        for start in range(0, len(order), self._piece):
+            rows = order[start : start + self._piece]
+            data = [self._engine.to_device(values[rows]) for values in self._train]
+            totals += self._engine.train_epoch(data, np.arange(len(rows)), self._batch_size, (seed, start))
+        return totals
+
+    def validate(self) -> np.ndarray:
+        chunks = self._chunks or in_chunks(self._engine, self._validation, self._batch_size)
+        return np.sum([self._engine.evaluate(chunk)[1] for chunk in chunks], axis=0)
+
+
+def train(engine: Any, lesson: Lesson, schedule: Schedule, room: float) -> tuple[History, tuple[str, ...]]:
+    """Leave the engine with the best weights, and return the history and any warnings. `room` is in bytes."""
     n_train, n_validation = len(lesson.train.rows), len(lesson.validation.rows)
-    arrays = arrays_of(lesson.fold.tensor(lesson.train.rows), lesson.train)
-    data = [engine.to_device(values) for values in arrays]
-    first = [engine.to_device(values[:: -(-n_train // schedule.batch_size)]) for values in arrays]
-    untrained_loss = engine.evaluate(first)[1][0] / len(first[0])
-    del arrays
-    validation = in_chunks(
-        engine, arrays_of(lesson.fold.tensor(lesson.validation.rows), lesson.validation), schedule.batch_size
-    )
-    rng = np.random.default_rng(lesson.seed)
+    feed, rng = _Feed(engine, lesson, schedule.batch_size, room), np.random.default_rng(lesson.seed)
     history: History = {}
     stopper = _EarlyStopping(schedule, active=bool(n_validation) or not schedule.monitor.startswith("val_"))
     for epoch in range(schedule.epochs):
         if lesson.cancelled.is_set():
             raise RunError("training was cancelled.")
-        loss, accuracy = engine.train_epoch(data, rng.permutation(n_train), schedule.batch_size) / n_train
+        loss, accuracy = feed.train(rng.permutation(n_train), int(rng.integers(2**30))) / n_train
         values = {"loss": loss, "accuracy": accuracy}
-        if validation:
-            totals = np.sum([engine.evaluate(chunk)[1] for chunk in validation], axis=0)
-            values["val_loss"], values["val_accuracy"] = totals / n_validation
+        if n_validation:
+            values["val_loss"], values["val_accuracy"] = feed.validate() / n_validation
         values = {name: value for name, value in values.items() if lesson.n_classes or name.endswith("loss")}
         if not np.isfinite(list(values.values())).all():
             raise RunError(
@@ -72,7 +99,7 @@ def train(engine: Any, lesson: Lesson, schedule: Schedule) -> tuple[History, tup
     if stopper.best_state is not None:
         engine.restore(stopper.best_state)
     warnings = []
-    if max(history["loss"]) > _BLOWN_UP * max(untrained_loss, 0.5):
+    if max(history["loss"]) > _BLOWN_UP * max(feed.untrained_loss, 0.5):
         warnings.append("The network diverged: its loss rose far above its untrained value. Lower the learning rate.")
     elif stopper.best_state is not None and stopper.epochs_waited == 0:
         warnings.append("The network was still improving at its last epoch. Raise backend_options.epochs.")

@@ -1,6 +1,5 @@
 """What a result was made with, for the metadata table."""
 
-import hashlib
 import os
 import platform
 import sys
@@ -13,6 +12,7 @@ from dt_core import __version__
 from dt_core.errors import listing
 from dt_core.execution.plan import Plan
 from dt_core.execution.store import FORMAT_VERSION
+from dt_core.files import file_digest
 
 _ALWAYS_LISTED = ("numpy", "scipy", "pandas", "scikit-learn", "numba")
 
@@ -42,5 +42,4 @@ def provenance(plan: Plan, inputs: Sequence[Path], devices: Iterable[str]) -> It
             yield f"loop_{loop.index}_permutations", f"{loop.permuter.count}: {loop.permuter.description}"
     for path in inputs:
         if path.is_file():
-            with path.open("rb") as file:
-                yield f"sha256 {path}", hashlib.file_digest(file, "sha256").hexdigest()
+            yield f"sha256 {path}", file_digest(path)

@@ -12,9 +12,12 @@ import pandas as pd
 
 from dt_core.errors import InputError
 from dt_core.execution.fitting import best_of
+from dt_core.execution.keeping import KeptFit, ModelRecord
 from dt_core.execution.plan import Plan
 from dt_core.execution.tasks import FitRecord, NullRecord, PatternRecord
+from dt_core.execution.transfer import Pretrained
 from dt_core.job.rules import METRICS
+from dt_core.results import inspection
 from dt_core.results.comparison import Outline, outline_of
 from dt_core.results.places import place_columns
 from dt_core.results.provenance import provenance
@@ -32,6 +35,8 @@ class Result:
         self._plan, self._inputs, self.pattern_records = plan.without_data(), inputs, patterns
         self._fits = [record for record in records if isinstance(record, FitRecord)]
         self._nulls = [record for record in records if isinstance(record, NullRecord)]
+        self._kept = [fit for fit in self._fits if isinstance(fit, KeptFit)]
+        self._models = [record for record in records if isinstance(record, ModelRecord)]
         self.name, self.job, self.classes = plan.name, plan.job, plan.classes
         self.files: list[Path] = []
 
@@ -42,7 +47,10 @@ class Result:
     def warnings(self) -> list[str]:
         true = Counter(warning for fit in self._fits for warning in fit.warnings)
         permuted = sum((Counter(record.warnings) for record in self._nulls), Counter[str]())
+        starts = [loop.start for loop in self._plan.loops if isinstance(loop.start, Pretrained)]
         return [
+            *dict.fromkeys(f"In pretraining: {warning}" for start in starts for warning in start.warnings),
+            *dict.fromkeys(f"In a saved model: {warning}" for model in self._models for warning in model.warnings),
             *(f"In {count} of {len(self._fits)} fits: {warning}" for warning, count in true.items()),
             *(f"In {count} fits to permuted labels: {warning}" for warning, count in permuted.items()),
         ]
@@ -154,6 +162,39 @@ class Result:
         return pd.concat(tables, ignore_index=True)
 
     @cached_property
+    def saliency(self) -> pd.DataFrame:
+        return inspection.saliency_table(self._plan, self._inspected("saliency"))
+
+    @cached_property
+    def saliency_checks(self) -> pd.DataFrame:
+        return inspection.saliency_checks(self._plan, self._inspected("saliency"))
+
+    def saliency_of(self, loop: int) -> np.ndarray:
+        """Features × the map and its two controls."""
+        own = self._plan.loops[loop].columns()
+        rows = self.saliency[(self.saliency[list(own)] == pd.Series(own)).all(axis=1)]
+        return rows[["saliency", *inspection.CONTROLS]].to_numpy()
+
+    @cached_property
+    def activations(self) -> dict[str, pd.DataFrame]:
+        return inspection.activation_tables(self._plan, self._inspected("activations"))
+
+    @cached_property
+    def model_files(self) -> dict[tuple[int, ...], np.ndarray]:
+        """The bytes of each saved model: by loop, or by loop, iteration and fold."""
+        files: dict[tuple[int, ...], np.ndarray] = {(model.loop,): model.archive for model in self._models}
+        return files | {(fit.loop, fit.iteration, fit.fold): fit.archive for fit in self._kept if fit.archive.size}
+
+    @property
+    def devices(self) -> list[str]:
+        return sorted({fit.device for fit in self._fits} or {self._plan.learner.device})
+
+    def _inspected(self, key: str) -> list[KeptFit]:
+        if key not in self._plan.settings:
+            raise InputError(f'this needs a network, and "{key}" in the analysis.')
+        return self._kept
+
+    @cached_property
     def timestamps(self) -> pd.DataFrame:
         return pd.DataFrame(
             self._fit_columns(fit)
@@ -167,7 +208,7 @@ class Result:
     @cached_property
     def metadata(self) -> pd.DataFrame:
         entries = [
-            *provenance(self._plan, self._inputs, {fit.device for fit in self._fits} or {self._plan.learner.device}),
+            *provenance(self._plan, self._inputs, self.devices),
             *(("warning", warning) for warning in self.warnings),
         ]
         return pd.DataFrame([(key, str(value)) for key, value in entries], columns=["key", "value"])

@@ -30,6 +30,11 @@ class Design:
         """What splits are drawn by: the classes, or one for all in regression."""
         return self.labels if self.classes else np.zeros(len(self.labels), np.intp)
 
+    @property
+    def trainable(self) -> np.ndarray:
+        """The rows that a model of all the data learns from."""
+        return np.flatnonzero(self.directions[0][0]) if self.directions else np.arange(len(self.labels))
+
 
 def codes_of(values: pd.Series, distinct: Sequence[Any]) -> np.ndarray:
     return pd.Index(distinct).get_indexer(pd.Index(values)).astype(np.intp)

@@ -1,5 +1,7 @@
 """What the command line says about a plan before it runs, and about results afterwards."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
@@ -32,6 +34,9 @@ def show_plan(plan: Plan) -> None:
     say(f"  Model: {listing([*(step['step'] for step in settings.get('steps', ())), *(kinds or [model['backend']])])}")
     tuned = f", each after trying {len(plan.recipes)} combinations in inner folds" if len(plan.recipes) > 1 else ""
     say(f"  Fits: {plan.n_fits}{tuned}, on the {plan.learner.device}")
+    if "transfer" in settings:
+        before = f", in {len(plan.loops)} more fits" if plan.pretrains else ""
+        say(f"  Each starts from: {settings['transfer']['from']}{before}")
     if sizes := [len(loop.places) for loop in plan.loops if loop.places is not None]:
         say(f"  Map: {settings['map']['type']}, with those fits at each of {listing(dict.fromkeys(sizes), 5)} places")
     if counts := [loop.permuter.count for loop in plan.loops if loop.permuter]:
@@ -72,3 +77,11 @@ def show_results(headlines: dict[str, pd.DataFrame], comparisons: dict[str, pd.D
             say()
             show_table(comparison.drop(columns=["value_a", "value_b", "t"]))
         log.info("%s: the models are compared in %s_comparison.tsv", stem, stem)
+
+
+def show_predictions(table: pd.DataFrame, path: Path) -> None:
+    say(f"Wrote {len(table)} predictions to {path}")
+    classes = [name.removeprefix("score_") for name in table if name.startswith("score_")]
+    if "true" in table and len(known := table[table["true"].map(str).isin(classes)]):
+        recall = (known["true"] == known["predicted"]).groupby(known["true"]).mean()
+        say(f"Balanced accuracy over the {len(known)} samples of the model's classes: {recall.mean():.4f}")

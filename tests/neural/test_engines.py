@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 from support import ROOT
 
+from dt_core.neural.augment import Augmenter
 from dt_core.neural.banded import speed_up_convolutions
+from dt_core.neural.devices import engines
+from dt_core.neural.form import Form
 from dt_core.neural.layers import build_network
-from dt_core.neural.network import engines
 from dt_core.neural.objective import Objective
 
 
@@ -59,15 +61,17 @@ def test_training_equals_fit_with_a_short_last_batch(case):
     data.append(rng.uniform(0.5, 2, 37).astype(np.float32))
     keras.utils.set_random_seed(0)
     ours, theirs, optimizer = (
-        build_network(layers, (4, 20), None),
-        build_network(layers, (4, 20), None),
+        build_network(layers, Form((4, 20)), None),
+        build_network(layers, Form((4, 20)), None),
         new_optimizer(),
     )
     speed_up_convolutions(ours)
     optimizer.build(ours.trainable_variables)
-    engine = engines.Engine(ours, optimizer, Objective(ours, 3, None))
+    engine = engines.Engine(
+        ours, optimizer, Objective(ours, 3, None), Augmenter({}, Form((4, 20)), 3), on_gpu=bool(engines.count_gpus())
+    )
     on_device = [engine.to_device(values) for values in data]
-    engine.train_epoch(on_device, np.arange(37), 16)  # an earlier fit, which must leave no trace
+    engine.train_epoch(on_device, np.arange(37), 16, (0, 0))  # an earlier fit, which must leave no trace
     engine.restore([variable.numpy() for variable in theirs.variables])
     engine.reset_optimizer()
     theirs.compile(new_optimizer(), "sparse_categorical_crossentropy", metrics=["accuracy"], jit_compile=False)
@@ -76,7 +80,7 @@ def test_training_equals_fit_with_a_short_last_batch(case):
         inputs, labels, weights = (values[order] for values in data)
         history = theirs.fit(inputs, labels, sample_weight=weights, batch_size=16, shuffle=False, verbose=0).history
         expected = [history["loss"][0], history["accuracy"][0]]
-        np.testing.assert_allclose(engine.train_epoch(on_device, order, 16) / 37, expected, rtol=1e-4)
+        np.testing.assert_allclose(engine.train_epoch(on_device, order, 16, (0, 0)) / 37, expected, rtol=1e-4)
     for value, variable in zip(engine.state(), theirs.variables, strict=True):
         np.testing.assert_allclose(np.asarray(value), variable.numpy(), atol=1e-4)
     expected = theirs.evaluate(*data[:2], sample_weight=data[2], batch_size=37, verbose=0)
@@ -92,7 +96,7 @@ def test_banded_convolution_equals_keras(seed):
     spec = layer(f"Conv{rank}D", filters=3, kernel_size=window, strides=rng.integers(1, 5, rank).tolist())
     spec |= {"padding": str(rng.choice(["same", "valid"])), "bias_initializer": "random_normal", "use_bias": seed > 3}
     model = build_network(
-        [spec], (1, *size) if channels_first else (*size, 1), "channels_first" if channels_first else None
+        [spec], Form((1, *size) if channels_first else (*size, 1)), "channels_first" if channels_first else None
     )
     inputs = rng.standard_normal((2, *model.input_shape[1:]), np.float32)
     expected = np.asarray(model(inputs))
@@ -103,9 +107,15 @@ def test_banded_convolution_equals_keras(seed):
 
 @pytest.mark.skipif(keras.backend.backend() == "jax", reason="this is the run that the test starts")
 def test_the_same_holds_on_jax():
-    tests = [f"{__file__}::test_training_equals_fit_with_a_short_last_batch", "-n", "0"]
+    tests = [
+        f"{__file__}::test_training_equals_fit_with_a_short_last_batch",
+        "tests/neural/test_augment.py::test_augmentation_repeats_is_the_same_when_streamed_and_leaves_noise_at_chance",
+        "tests/neural/test_saliency.py::test_a_linear_network_s_saliency_is_its_weights_times_its_inputs",
+        "-n",
+        "0",
+    ]
     environment = os.environ | {"KERAS_BACKEND": "jax"}
     run = subprocess.run(
         [sys.executable, "-m", "pytest", *tests], cwd=ROOT, env=environment, capture_output=True, text=True
     )
-    assert "3 passed" in run.stdout, run.stdout
+    assert run.returncode == 0 and " passed" in run.stdout, run.stdout

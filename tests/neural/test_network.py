@@ -10,6 +10,7 @@ from support import BY_RUN, SMALL_NETWORK, analysis, blobs, class_scores, first_
 from dt_core.errors import InputError, RunError
 from dt_core.execution.fitting import Workload
 from dt_core.execution.tasks import FitTask
+from dt_core.neural.form import Form
 from dt_core.neural.literals import keras_argument
 
 QUICK = {"optimizer_options": {"learning_rate": 0.02}}
@@ -122,5 +123,5 @@ def test_initial_weights_ignore_other_users_of_python_s_generator():
         return keras.Sequential([keras.Input((20,)), keras.layers.Dense(3)])
 
     learner = analysis(blobs(), build, **BY_RUN).plan().learner
-    first, again, other = (learner.build(((20,), 3), seed).get_weights()[0] for seed in (1, 1, 2))
+    first, again, other = (learner.build((Form((20,)), 3), seed).get_weights()[0] for seed in (1, 1, 2))
     assert np.array_equal(first, again) and not np.array_equal(first, other)

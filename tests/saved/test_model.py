@@ -1,6 +1,7 @@
 import numpy as np
+import pandas as pd
 import pytest
-from support import SMALL_NETWORK, analysis, blobs, classic
+from support import SMALL_NETWORK, analysis, blobs, classic, write_job
 
 from dt_core.errors import InputError
 from dt_model import DTModel
@@ -38,3 +39,21 @@ def test_a_saved_kernel_model_equals_scikit_learn_on_all_samples_of_its_loop():
     scaled = (samples - samples[:36].mean()) / samples[:36].std()
     expected = RidgeClassifier().fit(scaled[:36], attributes["category"][:36]).decision_function(scaled)
     np.testing.assert_allclose(DTModel.load(paths[0]).scores(samples + 9), expected, atol=1e-9)
+
+
+def test_predict_matches_columns_by_name_and_needs_no_labels(command):
+    samples, attributes = blobs(effect=2)
+    table = pd.DataFrame(samples).add_prefix("v").assign(**attributes)
+    table[:54].to_csv("old.csv", index=False)
+    table[54:].iloc[:, ::-1].to_csv("labelled.csv", index=False)
+    table[54:].drop(columns=["category", "run"]).to_csv("bare.csv", index=False)
+    table[54:].drop(columns="v3").to_csv("short.csv", index=False)
+    data = {"loader_params": {"path": "old.csv", "attributes": ["category", "run"]}}
+    command(write_job(data_section=data, output={"output_file_types": ["trained_model"]}))
+    model = "results/job_trained_model.skops"
+    assert "18 samples of the model's classes: 1.0000" in command("predict", model, "labelled.csv")[1]
+    assert command("predict", model, "bare.csv")[0] == 0
+    written = pd.read_csv("results/job_trained_model_bare_predictions.tsv", sep="\t")
+    assert written.predicted.tolist() == table.category[54:].tolist()
+    assert "lacks v3" in command("predict", model, "short.csv")[1]
+    assert "trained on 54 of these samples" in command("predict", model, "job.json")[1]

@@ -5,20 +5,27 @@ The file is an ordinary .keras or .skops archive with two more members: delineat
 
 import io
 import json
+import tempfile
 import zipfile
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from dt_core.data.dataset import Axes, attribute_table
+from dt_core.data.dataset import Dataset, attribute_table, checked_axes
 from dt_core.data.parts import Layout
-from dt_core.errors import InputError, listing, located, shape_text
-from dt_core.files import whole_file
+from dt_core.data.selection import value_key
+from dt_core.data.user_code import definitions, split_reference
+from dt_core.errors import InputError, listing, located, log, shape_text
+from dt_core.job.rules import target_of
 from dt_core.learner import Prediction
 from dt_core.linear.rules import LinearRule
 from dt_core.preprocessing.transforms import TRANSFORMS, Levels, Transform, apply_all, confound_matrix
+from dt_core.saved.fingerprints import are_among, fingerprints
+from dt_core.saved.new_data import aligned
 
 FORMAT_VERSION = 1
 
@@ -31,6 +38,7 @@ class SavedModel:
     transforms: list[Transform]  # scaling and the other steps, in order
     confound_levels: Levels
     job: dict[str, Any]
+    seen: np.ndarray  # fingerprints of the samples that it learnt from
 
     def predict(self, samples: Any, attributes: Any = None) -> np.ndarray:
         """Each sample's class or value. Samples are unscaled; `attributes` has any confounds."""
@@ -40,6 +48,26 @@ class SavedModel:
     def scores(self, samples: Any, attributes: Any = None) -> np.ndarray:
         """Samples × classes, as in the predictions table."""
         return self._apply(samples, attributes).scores
+
+    def predictions(self, data: Any) -> pd.DataFrame:
+        """A row per sample of a DTData, whose channels, columns or voxels are matched to the model's."""
+        dataset: Dataset = data.load()
+        samples, attributes = aligned(dataset, self.layout), dataset.attributes
+        prediction = self._apply(samples, attributes)
+        known = are_among(
+            fingerprints(self.layout.columns(samples.reshape(len(samples), -1)), attributes, ""), self.seen
+        )
+        if known.any():
+            log.warning(
+                "The model was trained on %d of these samples, so its answers for them prove nothing.", known.sum()
+            )
+        table = pd.DataFrame({"sample": attributes.index})
+        for name in attributes.columns:
+            if name.casefold() == target_of(self.job["analysis"]).casefold():
+                spelling = {value_key(own): own for own in self.classes}
+                table["true"] = [spelling.get(value_key(value), value) for value in attributes[name]]
+        table["predicted"] = pd.Index(self.classes)[prediction.labels] if self.classes else prediction.labels
+        return table.join(pd.DataFrame(prediction.scores, columns=[f"score_{name}" for name in self.classes]))
 
     def _apply(self, samples: Any, attributes: Any) -> Prediction:
         samples = np.asarray(samples, float)
@@ -59,18 +87,18 @@ class SavedModel:
 
             objective = Objective(self.model, len(self.classes), self.job["model"]["compile_options"].get("loss"))
             inputs = matrix if len(self.model.input_shape) == 2 else self.layout.for_network(matrix)
-            return objective.prediction(self.model.predict(inputs, verbose=0))
+            return objective.prediction(self.model.predict(inputs.astype(np.float32), verbose=0))
         from dt_core.linear.general import FittedEstimator
 
         return FittedEstimator(self.model).apply(matrix)
 
-    def save(self, path: Path) -> None:
+    def as_bytes(self) -> bytes:
+        axes = {key: value for key, value in vars(self.layout.axes).items() if value is not None}
         description = {
             "format_version": FORMAT_VERSION,
             "classes": self.classes,
             "sample_shape": self.layout.shape,
-            "axes": self.layout.axes.names,
-            "features": self.layout.axes.features,
+            "axes": {key: np.asarray(value).tolist() for key, value in axes.items()},
             "transforms": [type(transform).__name__ for transform in self.transforms],
             "confounds": self.confound_levels,
             "job": self.job,
@@ -78,9 +106,10 @@ class SavedModel:
         arrays = io.BytesIO()
         kept: dict[str, Any] = {} if self.layout.kept is None else {"kept": self.layout.kept}
         fitted = {f"{n}.{key}": value for n, step in enumerate(self.transforms) for key, value in vars(step).items()}
-        np.savez(arrays, **fitted, **kept)
-        with whole_file(path) as partial:
-            if path.suffix == ".keras":
+        np.savez(arrays, **fitted, **kept, seen=self.seen)
+        with tempfile.TemporaryDirectory() as folder:
+            partial = Path(folder, "model.keras")
+            if self.job["model"]["backend"] == "keras":
                 self.model.save(partial)
             else:
                 import skops.io
@@ -89,13 +118,15 @@ class SavedModel:
             with zipfile.ZipFile(partial, "a") as archive:
                 archive.writestr("delineate.json", json.dumps(description, default=repr))
                 archive.writestr("delineate.npz", arrays.getvalue())
+            return partial.read_bytes()
 
 
 def _rule_fields(rule: LinearRule) -> dict[str, Any]:
     return {"weights": rule.weights, "intercept": rule.intercept, "link": rule.link}
 
 
-def load_saved_model(path: Path) -> SavedModel:
+def load_saved_model(path: Path, code: Iterable[str | Path] = ()) -> SavedModel:
+    """`code` is the files that define any layers of the user's own. What the model names is never run unasked."""
     with located(path):
         try:
             with zipfile.ZipFile(path) as archive:
@@ -105,25 +136,30 @@ def load_saved_model(path: Path) -> SavedModel:
                 arrays = dict(np.load(io.BytesIO(archive.read("delineate.npz"))))
         except (OSError, zipfile.BadZipFile, KeyError) as error:
             raise InputError(f"this is not a model that the toolbox saved ({error}).") from error
-        names, features = (description[key] and tuple(description[key]) for key in ("axes", "features"))
+        model, shape = description["job"]["model"], tuple(description["sample_shape"])
         return SavedModel(
-            _load_network(path) if description["job"]["model"]["backend"] == "keras" else _load_classic(path),
+            _load_network(path, model, code) if model["backend"] == "keras" else _load_classic(path),
             tuple(description["classes"]),
-            Layout(tuple(description["sample_shape"]), arrays.get("kept"), Axes(names=names, features=features)),
+            Layout(shape, arrays.get("kept"), checked_axes(description["axes"], shape)),
             [
                 TRANSFORMS[kind](*(arrays[f"{number}.{field.name}"] for field in fields(TRANSFORMS[kind])))
                 for number, kind in enumerate(description["transforms"])
             ],
             description["confounds"],
             description["job"],
+            arrays["seen"],
         )
 
 
-def _load_network(path: Path) -> Any:
+def _load_network(path: Path, settings: dict[str, Any], code: Iterable[str | Path]) -> Any:
     from dt_core.neural.layers import explaining_keras, keras
 
-    with explaining_keras():
-        return keras.saving.load_model(path, compile=False, safe_mode=True)
+    own = {name: value for file in code for name, value in definitions(Path(file).resolve()).items()}
+    for file, name in filter(None, (split_reference(layer["layer_type"]) for layer in settings.get("layers", ()))):
+        if name not in own:
+            raise InputError(f"it has your own layer {name}. Name the file that defines it, as in --code {file}")
+    with explaining_keras("If it has layers of your own, name their file with --code. " * ("builder" in settings)):
+        return keras.saving.load_model(path, own, compile=False, safe_mode=True)
 
 
 def _load_classic(path: Path) -> Any:

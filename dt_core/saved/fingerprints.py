@@ -1,0 +1,27 @@
+"""Recognises the samples that a saved model learnt from, so that it is never tested on them."""
+
+import hashlib
+
+import numpy as np
+import pandas as pd
+
+NONE_SEEN = np.empty(0, np.uint64)
+
+
+def fingerprints(matrix: np.ndarray, attributes: pd.DataFrame, origin: str) -> np.ndarray:
+    """Samples × 2: one of the values, which survives copying; one of the files and row, which survives `prepare`.
+
+    Values that several samples share, as in a table of yes and no, identify nothing and get 0.
+    """
+    by_value = np.array([_digest(row.astype(np.float32).tobytes()) for row in matrix], np.uint64)
+    by_value[pd.Series(by_value).duplicated(keep=False).to_numpy()] = 0
+    by_row = np.array([_digest(f"{origin} {row}".encode()) if origin else 0 for row in attributes.index], np.uint64)
+    return np.column_stack([by_value, by_row])
+
+
+def are_among(prints: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    return np.any(np.isin(prints, seen) & (prints > 0), axis=1)
+
+
+def _digest(content: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(content).digest()[:8])
