@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from dt_core import __version__
-from dt_core.errors import DelineateError, InputError, located, log, quietly, shape_text, suggestion
+from dt_core.errors import DelineateError, InputError, located, log, quietly, suggestion
 from dt_core.job.reading import parse_change
 from dt_core.names import portable
 from dt_core.terminal.display import messages, progress_bar, say, show_table, showing_messages
@@ -32,6 +32,8 @@ def run(arguments: argparse.Namespace) -> int:
                 results[analysis] = outcome.headline  # whole results would pile up in a long batch
                 if "map" in outcome.job["analysis"]:
                     log.info("%s: its score below is the mean over the map.", analysis.name)
+                if outcome.job["analysis"].get("ablate") and not arguments.quiet:
+                    show_table(outcome.ablation)
                 log.info("%s: results are in %s", analysis.name, analysis.output.folder / f"{analysis.name}_*")
     if results and not arguments.quiet:
         from dt_core.terminal.overview import show_results
@@ -113,8 +115,7 @@ def simulate(arguments: argparse.Namespace) -> int:
     """Write simulated data with a planted effect."""
     from dt_core.simulate.saving import simulate_to_file
 
-    shape = simulate_to_file(arguments.kind, arguments.file, dict(map(parse_change, arguments.set)))
-    say(f"Wrote {arguments.file}: {shape_text(shape)} simulated values, samples first.")
+    say(f"Wrote {simulate_to_file(arguments.kind, arguments.file, dict(map(parse_change, arguments.set)))}.")
     return 0
 
 
@@ -216,8 +217,10 @@ def _parser() -> argparse.ArgumentParser:
     add["predict"]("--code", action="append", default=[], metavar="FILE", help="defines layers of your own")
     add["summarize"]("paths", nargs="+", type=Path, metavar="PATH", help="an acc_summary file, or a folder")
     add["init"]("data", nargs="?", metavar="DATA", help="a data file, or a pattern such as sub-{subject}.mat")
-    add["simulate"]("kind", choices=["benchmark", "eeg", "fmri"])
-    add["simulate"]("file", type=Path, help="the .npz to write")
+    add["simulate"]("kind", choices=["benchmark", "eeg", "fmri", "time_series"])
+    add["simulate"](
+        "file", type=Path, help="the .npz to write; for time_series, a .csv name that three files start with"
+    )
     add["simulate"]("--set", action="append", default=[], metavar="KEY=VALUE", help="such as effect=0")
     return parser
 

@@ -24,7 +24,14 @@ from dt_core.execution.tasks import PatternRecord, PatternTask, Task, tasks_of
 from dt_core.execution.transfer import pretraining_plan, pretraining_tasks, saved_start, with_starts
 from dt_core.files import file_digest
 from dt_core.job.reading import set_path
-from dt_core.job.rules import AFTER_TRAINING, FOR_NETWORKS, OTHER_LOOPS, check_network_settings, resolve_analysis
+from dt_core.job.rules import (
+    AFTER_TRAINING,
+    FOR_NETWORKS,
+    OTHER_LOOPS,
+    check_network_settings,
+    resolve_analysis,
+    resolve_cdr_analysis,
+)
 from dt_core.job.schema import Settings, section_schema, with_defaults
 from dt_core.job.section import Section
 from dt_core.job.variants import grid
@@ -69,13 +76,18 @@ class DTAnalysis(Section):
         for name, kind in (("data", DTData), ("model", DTModel), ("output", DTOutput | None)):
             if not isinstance(getattr(self, name), kind):
                 raise InputError(f"{name} must be a DT{name.title()}, not {type(getattr(self, name)).__name__}.")
-        settings = resolve_analysis(self.settings())
+        settings = (resolve_cdr_analysis if self.model.is_cdr else resolve_analysis)(self.settings())
         self.data.resolved()
         self._atlases(settings)
         if self.output:
             self.output.resolved()
         if self._asked_files() & _SAVED_MODELS and "map" in settings:
             raise InputError('output: a map has a model at every place, so there is no "trained_model" to save.')
+        if self.model.is_cdr:
+            if "fold_models" in self._asked_files():
+                raise InputError('output: a formula\'s folds are not saved. Ask for "trained_model".')
+            self.model.learner(settings, 0)
+            return settings
         if self.model.is_network:
             if "saliency" in self._asked_files():
                 settings.setdefault("saliency", with_defaults({}, section_schema("analysis")["properties"]["saliency"]))
@@ -87,6 +99,8 @@ class DTAnalysis(Section):
     def plan(self) -> Plan:
         """Read the data, draw every split, and refuse what cannot work. Nothing is trained."""
         settings = self.validate()
+        if self.model.is_cdr:
+            return self._cdr_plan(settings)
         parts = list(self._checked_parts(settings))
         subsets, classes = cut_subsets(parts, settings, self._atlases(settings))
         axes = parts[0].layout.axes
@@ -94,7 +108,7 @@ class DTAnalysis(Section):
         per = "feature" if axes.features else "channel_type" if mixes_types else "dataset"
         n_classes = len(subsets[0].classes)
         recipes = self._recipes(settings, per, n_classes)
-        loops = self._plan_loops(subsets, settings, recipes)
+        loops = self._plan_loops(plan_loop, subsets, settings, recipes)
         check_group_map(loops, settings)
         networked = loops if self.model.is_network else []
         forms = list(dict.fromkeys(Form.of(model_layout(loop, recipes[0])) for loop in networked))
@@ -116,11 +130,8 @@ class DTAnalysis(Section):
             settings.pop(key, None)
         one_width = len({len(subset.classes) for subset in subsets}) == 1
         model = self.model.resolved(n_classes, forms, fill_output=one_width)
-        job = {"data": self.data.resolved(), "model": model, "analysis": settings}
-        if self.output:
-            job["output"] = self.output.resolved()
         origin = self.data.origin() if "transfer" in settings or self._asked_files() & _SAVED_MODELS else ""
-        plan = Plan(self.name, job, loops, recipes, classes, layers[0], origin)
+        plan = Plan(self.name, self._job(model, settings), loops, recipes, classes, layers[0], origin)
         return self._with_network_parts(plan, forms) if forms else plan
 
     def run(
@@ -152,23 +163,46 @@ class DTAnalysis(Section):
             log.warning("%s: %s", self.name, warning)
         return result
 
+    def _cdr_plan(self, settings: Settings) -> Plan:
+        from dt_core.execution.cdr_planning import plan_cdr_loop
+
+        parts, recipes = (
+            list(self.data.parts(settings.get("loop_over"))),
+            [Recipe(self.model.learner(settings, 0), "none", [], {})],
+        )
+        if parts[0].layout.axes.events is None:
+            raise InputError('data: a formula needs events and responses. Use "loader": "time_series".')
+        if "time" not in parts[0].attributes or self.data.prepare:
+            raise InputError('data: the responses need a "time" attribute, and take transforms in place of "prepare".')
+        timed = {**settings, "regress_over": "time"}  # splits need no target, and every response has a time
+        loops = self._plan_loops(plan_cdr_loop, cut_subsets(parts, timed, None)[0], timed, recipes)
+        return Plan(self.name, self._job(self.model.resolved(), settings), loops, recipes, (), [])
+
+    def _job(self, model: Settings, analysis: Settings) -> Settings:
+        job = {"data": self.data.resolved(), "model": model, "analysis": analysis}
+        return job | ({"output": self.output.resolved()} if self.output else {})
+
     def _checked_parts(self, settings: Settings) -> Iterator[Part]:
         """Whatever needs the samples is done as each part is read, while they are in memory."""
         imputes = any(step["step"] == "impute" for step in settings.get("steps", ()))
         for part in self.data.parts(settings.get("loop_over"), allow_nan=imputes):
+            if part.layout.axes.events is not None:
+                raise InputError('model: events and responses need a "formula". See docs/deconvolution.md.')
             with located(_loop_name(part, settings)):
                 check_samples(part, settings)
             if self.output:
                 _ = part.digest
             yield part
 
-    def _plan_loops(self, subsets: list[Subset], settings: Settings, recipes: list[Recipe]) -> list[Loop]:
+    def _plan_loops(
+        self, plan_one: Callable[..., Loop], subsets: list[Subset], settings: Settings, recipes: list[Recipe]
+    ) -> list[Loop]:
         """Names every loop value that cannot be analysed, not only the first."""
         loops, faults = [], []
         for index, subset in enumerate(subsets):
             try:
                 with located(_loop_name(subset.part, settings)), located(subset.contrast):
-                    loops.append(plan_loop(index, subset, settings, recipes))
+                    loops.append(plan_one(index, subset, settings, recipes))
             except InputError as error:
                 faults.append(str(error))
         if faults:
@@ -257,6 +291,11 @@ class DTAnalysis(Section):
         return None
 
     def _tasks(self, plan: Plan) -> list[Task]:
+        if plan.is_cdr:
+            from dt_core.execution.cdr_tasks import cdr_tasks_of
+
+            convolves = not self.output or "convolved" in self._asked_files()
+            return [task for loop in plan.loops for task in cdr_tasks_of(loop, convolves=convolves)]
         cut: Any = map_tasks_of if "map" in plan.settings else tasks_of
         asked, tasks = self._asked_files(), []
         wants_patterns = self.output and "patterns" in self.output.files(plan)
@@ -271,6 +310,10 @@ class DTAnalysis(Section):
         patterns = [record for record in records if isinstance(record, PatternRecord)]
         later = partial(records_of, Work(plan, [_pattern_task(plan, loop) for loop in plan.loops]))
         kind = MapResult if "map" in plan.settings else Result
+        if plan.is_cdr:
+            from dt_core.results.cdr_result import CdrResult
+
+            kind = CdrResult
         return kind(plan, records, self.data.inputs(), patterns.copy if patterns else later)
 
     def _run_and_write(self, plan: Plan, output: DTOutput, shard: Shard | None) -> Run:

@@ -152,7 +152,7 @@ def predict(model: str | Path, data: str | Path, code: Sequence[str | Path] = ()
             return saved.predictions(DTData(job_folder=Path(data).parent, **content["data"]))
     errors = []
     try:
-        for section in data_sections(saved.job["data"], saved.layout, data):
+        for section in data_sections(saved, data):
             try:
                 return saved.predictions(DTData(**section))
             except InputError as error:

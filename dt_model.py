@@ -14,10 +14,11 @@ from dt_core.learner import Learner
 from dt_core.linear.catalogue import classic_learner
 from dt_core.neural.architectures import ARCHITECTURES, LayerSpec
 from dt_core.neural.form import Form
-from dt_core.saved.model import SavedModel, load_saved_model
+from dt_core.saved.model import load_saved_model
 
 _NETWORK_KINDS = ("layers", "architecture", "builder")
 _NETWORK_KEYS = ("compile_options", "data_format", "paired")
+_FORMULA_KEYS = ("distribution", "distributional", "history_length", "max_lag")
 _CLASSIC_KEYS = ("classifier", "regressor")
 
 
@@ -41,7 +42,7 @@ class DTModel(Section):
         self.custom, self._job_folder = custom, Path(job_folder).resolve()
 
     @staticmethod
-    def load(path: str | Path, code: Iterable[str | Path] = ()) -> SavedModel:
+    def load(path: str | Path, code: Iterable[str | Path] = ()) -> Any:
         """A saved model. `code` lists the files that define any layers of your own."""
         return load_saved_model(Path(path), [code] if isinstance(code, str | Path) else code)
 
@@ -49,9 +50,15 @@ class DTModel(Section):
     def is_network(self) -> bool:
         return self._backend() == "keras"
 
+    @property
+    def is_cdr(self) -> bool:
+        return self._backend() == "cdr"
+
     def settings(self) -> Settings:
         """With the paths of the user's own code made absolute."""
         settings = super().settings()
+        for key in ("compile_options",) if "formula" in settings else _FORMULA_KEYS:
+            settings.pop(key, None)
         for holder, key, (file, name) in _references(settings):
             with located("model"):
                 holder[key] = f"{find_inputs(file, self._job_folder).whole}:{name}"
@@ -77,6 +84,8 @@ class DTModel(Section):
     def resolved(self, n_classes: int = 2, forms: Sequence[Form] = (), *, fill_output: bool = True) -> Settings:
         """The section with every default filled in. An architecture becomes its layers, if all forms get the same."""
         settings, backend = self.settings(), self._backend()
+        if backend == "cdr":
+            return {"backend": backend, **settings}
         if backend == "sklearn":
             if self.custom is not None:
                 return {"backend": backend, "comment": f"Passed in memory: {self.custom!r}"}
@@ -103,6 +112,10 @@ class DTModel(Section):
         """Also checks all that can be checked without the data."""
         if self.is_network:
             return self._network(self.resolved(n_classes, forms, fill_output=False), analysis, n_classes)
+        if self.is_cdr:
+            from dt_core.cdr.recipe import Cdr
+
+            return Cdr.of(self.settings(), analysis.get("ablate", []))
         if self.custom is None:
             return self._classic(self.settings(), n_classes)[0]
         from dt_core.linear.general import Estimator
@@ -118,18 +131,18 @@ class DTModel(Section):
             raise InputError(
                 'model: pass an estimator, a function, or keys such as classifier={"classifier_type": "SVM"}.'
             )
-        if sum([custom is not None, *(key in written for key in (*_CLASSIC_KEYS, *_NETWORK_KINDS))]) != 1:
+        if sum([custom is not None, *(key in written for key in (*_CLASSIC_KEYS, *_NETWORK_KINDS, "formula"))]) != 1:
             raise InputError(
                 'model: give either "classifier" or "regressor" (classic models), or one of "architecture", '
-                '"layers" and "builder" (networks).'
+                '"layers" and "builder" (networks), or a "formula".'
             )
         backend = "sklearn" if written.keys() & _CLASSIC_KEYS or hasattr(custom, "fit") else "keras"
+        backend = "cdr" if "formula" in written else backend
         if written.get("backend", backend) != backend:
             raise InputError(f'model.backend: this model needs "{backend}", not "{written["backend"]}". Leave it out.')
-        if backend == "sklearn" and (unused := [key for key in _NETWORK_KEYS if written.get(key)]):
-            raise InputError(
-                f"model: {listing(unused)} is for networks, and has no effect on a classic model. Remove it."
-            )
+        for owner, keys, kind in (("keras", _NETWORK_KEYS, "networks"), ("cdr", _FORMULA_KEYS, "a formula")):
+            if backend != owner and (unused := [key for key in keys if written.get(key)]):
+                raise InputError(f"model: {listing(unused)} is for {kind}, and has no effect on this model. Remove it.")
         if "architecture" in written and written.get("data_format") == "channels_first":
             raise InputError("model.data_format: an architecture orders the axes itself. Remove this.")
         return backend

@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from dt_core.cdr.formula import parse
 from dt_core.errors import DelineateError, InputError, listing, log
 from dt_core.execution.plan import Plan
 from dt_core.execution.shards import Shard
@@ -27,7 +28,7 @@ from dt_core.results.tsv import tsv_bytes, write_tsv
 
 _OF_SINGLE_FITS = ("acc_summary", "predictions", "scores", "labels", "confusion", "history", "tuning", "timestamps")
 _WHOLE_RUN = "run"
-_ONLY_ON_REQUEST = ("trained_model", "fold_models", "saliency", "activations")
+_ONLY_ON_REQUEST = ("trained_model", "fold_models", "saliency", "activations", "convolved")
 _READ_BY_MATLAB = ("scores", "labels")  # dlmread takes NaN, but not NA
 
 
@@ -75,6 +76,9 @@ class DTOutput(Section):
             "tuning": len(plan.recipes) > 1,
             "patterns": plan.has_patterns,
             **dict.fromkeys(_ONLY_ON_REQUEST, False),
+            **dict.fromkeys(("irf", "coefficients", "convolved"), plan.is_cdr),
+            "irf_surface": plan.is_cdr and parse(plan.job["model"]["formula"]).network() is not None,
+            "ablation": bool(plan.settings.get("ablate")),
         }
         kind_of_map = plan.settings.get("map", {}).get("type")
         applies["map"] = kind_of_map not in (None, "searchlight")

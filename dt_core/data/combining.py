@@ -37,6 +37,8 @@ def combine(datasets: Sequence[Dataset], names: Sequence[object]) -> Dataset:
     axes = first.axes if columns[0] is None else first.axes.take(columns[0])
     if any(dataset.axes.tr != axes.tr for dataset in datasets):
         axes = replace(axes, tr=None)
+    if axes.events is not None:
+        axes = replace(axes, events=pd.concat([dataset.axes.events for dataset in datasets]))
     return Dataset(samples, _stacked_attributes(datasets), axes)
 
 

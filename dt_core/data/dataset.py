@@ -27,6 +27,8 @@ class Axes:
     structures: tuple[str, ...] | None = None  # per feature of a surface: its hemisphere, CIFTI structure or parcel
     vertices: np.ndarray | None = None  # and its number there
     tr: float | None = None  # seconds from one sample of a time series to the next
+    events: pd.DataFrame | None = None  # what the samples of a time series respond to; each sample is then its time
+    series: tuple[str, ...] | None = None  # the columns, in both tables, that tell one timeline from another
 
     def feature_labels(self) -> pd.Index | None:
         """What identifies each channel, column, voxel or vertex from one file to another."""
@@ -165,6 +167,7 @@ _AXES_TYPES: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("voxels", "vertices"), partial(np.asarray, dtype=int)),
     "grid": lambda sizes: tuple(map(int, sizes)),
     "tr": float,
+    "events": pd.DataFrame,
 }
 
 
@@ -182,6 +185,8 @@ def checked_axes(given: Any, shape: tuple[int, ...]) -> Axes:
             f"axes names {len(axes.names)} axes, but each sample has {len(shape)} ({shape_text(shape)}). "
             "Name every axis but the samples'."
         )
+    if axes.events is not None and (shape != (1,) or "time" not in axes.events):
+        raise InputError('with "events", which need a "time" column, each sample is one number: its own time.')
     for name, values in (("time", axes.times), ("channel", axes.channels), ("channel", axes.channel_types)):
         position = axes.position(name)
         if values is not None and position is None:

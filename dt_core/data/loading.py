@@ -22,6 +22,7 @@ EXTENSIONS = {
     "surface": (".gii", ".dtseries.nii", ".dscalar.nii", ".ptseries.nii", ".pscalar.nii"),
     "nifti": (".nii", ".img", ".hdr"),
     "mne": (".fif", ".set", ".vhdr", ".edf", ".bdf"),
+    "time_series": (),
 }
 _COMPRESSED = (".gz", ".bz2", ".xz")
 

@@ -65,11 +65,21 @@ class Part:
         digest = hashlib.sha256(f"{matrix.dtype} {self.layout.shape}".encode())
         for block in row_blocks(*matrix.shape):
             digest.update(np.ascontiguousarray(matrix[block]).data)
-        digest.update(self.attributes.sort_index(axis=1).to_csv(lineterminator="\n").encode())
+        digest.update(_table_digest(self.attributes.assign(**{"": self.attributes.index})).encode())
         digest.update(repr((self.layout.axes.names, self.layout.axes.channel_types)).encode())
+        if (events := self.layout.axes.events) is not None:
+            digest.update(f"{self.layout.axes.series} {_table_digest(events)}".encode())
         if self.layout.kept is not None:
             digest.update(self.layout.kept.data)
         return digest.hexdigest()
+
+
+def _table_digest(table: pd.DataFrame) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(table.columns):
+        codes, distinct = pd.factorize(table[name])
+        digest.update(codes.astype(np.int64).tobytes() + repr((name, distinct.tolist())).encode())
+    return digest.hexdigest()
 
 
 def finite_matrix(dataset: Dataset, *, allow_nan: bool = False) -> tuple[np.ndarray, Layout]:

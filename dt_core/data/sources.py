@@ -1,6 +1,7 @@
 """Expands a loader's parameters into one call for each file, or set of files, that they name."""
 
 import inspect
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from dt_core.errors import InputError, listing, located, unknown
 from dt_core.names import grouping_names
 
 Fields = dict[str, str]
-_PATH_PARAMETERS = ("path", "images", "mask", "events")
+_PATH_PARAMETERS = ("path", "images", "mask", "events", "responses")
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,11 @@ class Sources:
                     f'{place}: "{name}" is both in the path and an attribute that varies within the file. '
                     "Use another name in the path."
                 )
-        return replace(dataset, attributes=dataset.attributes.assign(**source.fields))
+        axes = dataset.axes
+        if axes.events is not None:  # each file is a timeline of its own
+            series = tuple(dict.fromkeys([*source.fields, *(axes.series or ())]))
+            axes = replace(axes, events=axes.events.assign(**source.fields), series=series)
+        return replace(dataset, attributes=dataset.attributes.assign(**source.fields), axes=axes)
 
 
 def typed_fields(all_fields: list[Fields]) -> list[dict[str, Any]]:
@@ -54,7 +59,8 @@ def find_sources(name: str | None, params: Any, job_folder: Path) -> Sources:
     """Find the loader and its files, and check its arguments, without reading any data."""
     params = [params] if isinstance(params, str) else params
     with located("data.loader"):
-        loader = find_loader(name or loader_for(_main_path(params)), job_folder)
+        is_series = isinstance(params, Mapping) and "events" in params and not params.keys() & {"path", "images"}
+        loader = find_loader(name or ("time_series" if is_series else loader_for(_main_path(params))), job_folder)
         signature = inspect.signature(loader.function())
     with located("data.loader_params"):
         _check_arguments(signature, params, loader)
@@ -112,7 +118,7 @@ def _with_files(value: Any, key: str, built_in: bool, job_folder: Path) -> Any:
 
 
 def names_a_table(text: object) -> bool:
-    return isinstance(text, str) and text.lower().removesuffix(".gz").endswith((".tsv", ".csv", ".txt"))
+    return isinstance(text, str) and re.search(r"\.(tsv|csv|txt)(\.(gz|bz2|xz))?$", text, re.I) is not None
 
 
 def _absolute(value: Any) -> Any:

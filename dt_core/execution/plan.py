@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from dt_core.cdr.timeline import Timeline
 from dt_core.data.parts import Part
-from dt_core.job.rules import METRICS, OTHER_LOOPS, target_kind
+from dt_core.job.rules import CDR_METRICS, METRICS, OTHER_LOOPS, target_kind
 from dt_core.job.schema import Settings
 from dt_core.learner import Learner, Start
 from dt_core.maps.places import Places
@@ -48,6 +49,8 @@ class Loop:
     permuter: Permuter | None
     places: Places | None = None
     start: Start | None = None
+    timeline: Timeline | None = None
+    units: np.ndarray | None = None  # per sample of a timeline: what its tests and bands take as independent
 
     @property
     def digest(self) -> str:
@@ -94,7 +97,8 @@ class Plan:
         """The headline first. A map has no other."""
         if "map" in self.settings:
             return [self.settings["metric"]]
-        return sorted(METRICS[target_kind(self.settings)], key=lambda metric: metric != self.settings["metric"])
+        known = CDR_METRICS if self.is_cdr else METRICS[target_kind(self.settings)]
+        return sorted(known, key=lambda metric: metric != self.settings["metric"])
 
     @property
     def n_fits(self) -> int:
@@ -113,8 +117,12 @@ class Plan:
 
     @property
     def is_tuned_map(self) -> bool:
-        only_scales = len(self.recipes) == 1 and self.recipes[0].steps[-1]["step"] == "scale"
-        return "map" in self.settings and only_scales and has_tuned_path(self.learner, generalises=self.generalises)
+        only_scales = "map" in self.settings and len(self.recipes) == 1 and self.recipes[0].steps[-1]["step"] == "scale"
+        return only_scales and has_tuned_path(self.learner, generalises=self.generalises)
+
+    @property
+    def is_cdr(self) -> bool:
+        return "formula" in self.job["model"]
 
     @property
     def pretrains(self) -> bool:

@@ -64,7 +64,7 @@ def plan_loop(index: int, subset: Subset, settings: Settings, recipes: list[Reci
             check_confounds(part, design, step_inputs.confounds, linear=all(r.learner.is_linear for r in recipes))
     loop = Loop(index, part, subset.contrast, design, scheme, settings["seed"], [], views, step_inputs, levels, None)
     splits = [draw_splits(scheme, design, loop.random("splits", iteration)) for iteration in range(settings["nits"])]
-    pseudo_size = max(step.get("size", 1) for recipe in recipes for step in recipe.steps)
+    pseudo_size = max((step.get("size", 1) for recipe in recipes for step in recipe.steps), default=1)
     for folds in splits:
         for split in folds:
             check_split(split, design, pseudo_size, step_inputs.cells)
@@ -143,7 +143,7 @@ def _scheme(settings: Settings, subset: Subset, *, needs_validation: bool) -> Sc
             return Scheme("random", test_share=test / 100, validation_share=validation / 100)
         share = validation / (100 - test)
     else:
-        share = settings["validation"] if settings["validation"] < 1 else settings["validation"] / 100
+        share = validation if (validation := settings.get("validation", 0)) < 1 else validation / 100
     if subset.held is not None or (kind == "cross_decode" and not settings.get("group_by")):
         kind = "fixed"
     return Scheme(kind, settings.get("folds", 0) if kind == "kfold" else 0, validation_share=share * needs_validation)
@@ -153,7 +153,7 @@ def _design(subset: Subset, scheme: Scheme, settings: Settings) -> Design:
     attributes, group_by = subset.part.attributes, as_list(settings.get("group_by"))
     directions = []
     if subset.sides:
-        directions = [subset.sides, subset.sides[::-1]] if settings["both_directions"] else [subset.sides]
+        directions = [subset.sides, subset.sides[::-1]] if settings.get("both_directions") else [subset.sides]
     if subset.held is not None:
         everything = np.ones(len(attributes), bool)
         directions = [(train & ~subset.held, test & subset.held) for train, test in directions or [(everything,) * 2]]

@@ -27,7 +27,7 @@ from dt_core.splits.schemes import NO_ROWS, Split, hold_out
 def saved_start(loop: Loop, path: Path, code: list[str], settings: Settings, origin: str) -> Start:
     saved = load_saved_model(path, code)
     if saved.job["model"]["backend"] != "keras":
-        raise InputError(f"{path} is a classic model, and only a network can be fine-tuned.")
+        raise InputError(f"{path} holds no network, so it cannot be fine-tuned.")
     from dt_core.neural.transfer import start_of
 
     _require_alike(saved.layout, loop.part.layout, f"{path.name} and this data")

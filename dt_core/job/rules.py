@@ -9,6 +9,9 @@ from dt_core.names import as_list
 
 RANDOM_SPLIT_SCHEMES = ("single", "loop_over_sa")
 METRICS = {"classify_over": ("balanced_accuracy", "accuracy", "auc"), "regress_over": ("r2", "mae", "pearson_r")}
+CDR_METRICS = ("r2", "mse", "log_likelihood")
+_CDR_KEYS = {"xval_type", "nits", "train_val_test", "folds", "group_by", "train_on", "test_on", "holdout", "confirm"}
+_CDR_KEYS |= {"loop_over", "score_by", "metric", "ablate", "seed"}
 OTHER_LOOPS = "other_loops"
 AFTER_TRAINING = ("group_test", "saliency", "activations")  # changing them changes no model
 FOR_NETWORKS = ("backend_options", "transfer", "saliency", "activations")
@@ -52,7 +55,21 @@ def resolve_analysis(settings: Settings) -> Settings:
     return resolved
 
 
+def resolve_cdr_analysis(settings: Settings) -> Settings:
+    resolved, defaults = dict(settings), with_defaults({}, section_schema("analysis"))
+    for key in (key for key in settings if key not in _CDR_KEYS and settings[key] != defaults.get(key)):
+        hints = {"permutations": 'To test predictors, list them in "ablate".', "regress_over": "It names the response."}
+        raise InputError(f"analysis.{key}: has no effect with a formula. {hints.get(key, 'Remove it.')}")
+    if resolved.setdefault("metric", CDR_METRICS[0]) not in CDR_METRICS:
+        raise InputError(f"analysis.metric: with a formula, choose from {listing(CDR_METRICS)}.")
+    _resolve_scheme(resolved)
+    _resolve_inference(resolved)
+    return {key: value for key, value in resolved.items() if key in _CDR_KEYS}
+
+
 def _resolve_target(settings: Settings) -> None:
+    if "ablate" in settings:
+        raise InputError('analysis.ablate: this is for a model with a "formula".')
     if ("classify_over" in settings) == ("regress_over" in settings):
         raise InputError('analysis: name the attribute to predict, in either "classify_over" or "regress_over".')
     kind = target_kind(settings)

@@ -66,6 +66,8 @@ def _explain(error: ValidationError) -> Iterator[str]:
         case "type":
             kinds = [rule] if isinstance(rule, str) else rule
             yield f"must be {' or '.join(_TYPE_WORDS[kind] for kind in kinds)}, not {_show(given)}." + _help(schema)
+        case "maxLength":
+            yield f"may have at most {rule:,} characters."
         case "pattern":
             yield f"must be {schema['title']}, not {_show(given)}."
         case str(bound) if bound in _BOUND_WORDS:

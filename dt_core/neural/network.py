@@ -31,7 +31,7 @@ _building = threading.RLock()
 
 
 @contextmanager
-def _seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int) -> Iterator[None]:
     """Keras seeds initialisers and dropout with `random.randint`, as each layer is made.
 
     Seeding that generator would not do, because other threads draw from it too, as a Dask worker's do.
@@ -145,7 +145,7 @@ class Network(Learner):
 
     def build(self, problem: Problem, seed: int, start: Start | None = None) -> Any:
         shape = problem[0].shape
-        with _seeded(seed), _precision(mixed=self.schedule.mixed_precision):
+        with seeded(seed), _precision(mixed=self.schedule.mixed_precision):
             model = self._builder(*problem)
             if not isinstance(model, keras.Model):
                 raise InputError(f"the model's function must return a Keras model, not {type(model).__name__}.")

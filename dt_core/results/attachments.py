@@ -26,7 +26,7 @@ class Attachment:
 
 def attachments(plan: Plan, types: list[str]) -> Iterator[Attachment]:
     """Known from the plan alone, so that names can be claimed before the work starts."""
-    suffix = "keras" if plan.layers else "skops"
+    suffix = "keras" if plan.layers else "cdr" if plan.is_cdr else "skops"
     for loop in plan.loops:
         own = (loop.part.name if "loop_over" in plan.settings else "", loop.contrast)
         for kind in ("patterns", "saliency") if loop.part.layout.axes.grid and find_spec("nibabel") else ():

@@ -16,7 +16,8 @@ from dt_core.execution.plan import Plan
 from dt_core.execution.store import Store
 from dt_core.execution.tasks import FitRecord
 from dt_core.results.summary import Score, across_loops, by_loop, has_independent_loops
-from dt_core.stats.inference import holm, t_test
+from dt_core.seeds import generator
+from dt_core.stats.inference import TTest, holm, sign_flip_p, t_test
 from dt_core.stats.scoring import MEAN_OF_DIRECTIONS, iteration_score
 
 OUTLINE = "outline"  # its name in a store
@@ -88,7 +89,11 @@ def compare(outlines: Sequence[Outline], *, strict: bool = True) -> pd.DataFrame
         if strict:
             raise InputError(f"{problem} Run them with the same data, select, scheme, nits and seed.")
         log.warning("%s", problem)
-    tags = [name for name in ("loop", "contrast", "direction") if name == "loop" or any(name in row for row in rows)]
+    tags = [
+        name
+        for name in ("loop", "contrast", "direction", "response")
+        if name == "loop" or any(name in row for row in rows)
+    ]
     table = pd.DataFrame(rows, columns=[*_COLUMNS[:2], *tags, *_COLUMNS[2:]])
     return table.assign(p_holm=holm(table["p"].to_numpy(float)))
 
@@ -106,9 +111,13 @@ def _pair_rows(first: Outline, second: Outline, metric: str) -> Iterator[dict[st
         other = theirs[str(sorted(row["columns"].items()))]
         differences = np.subtract(row["paired"], other["paired"])
         differences = differences[~np.isnan(differences)]
-        ratio = max(row["test_to_train"], other["test_to_train"])
-        test = t_test(differences, two_sided=True, test_to_train=ratio)
-        kind = "corrected t over splits" if ratio else "paired t over loop values"
+        if row["test_to_train"] is None:  # sums over units, which are swapped between the models
+            p = min(1, 2 * min(sign_flip_p(sign * differences, generator(0, "swaps")) for sign in (1, -1)))
+            kind, test = "swaps of whole units", TTest(np.nan, 0, p)
+        else:
+            ratio = max(row["test_to_train"], other["test_to_train"])
+            test = t_test(differences, two_sided=True, test_to_train=ratio)
+            kind = "corrected t over splits" if ratio else "paired t over loop values"
         values = (row["value"], other["value"], row["value"] - other["value"], kind, len(differences), test.t, test.p)
         yield {
             "model_a": first.name,

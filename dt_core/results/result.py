@@ -196,13 +196,16 @@ class Result:
 
     @cached_property
     def timestamps(self) -> pd.DataFrame:
+        return self._times_of(self._fits)
+
+    def _times_of(self, fits: Sequence[Any]) -> pd.DataFrame:
         return pd.DataFrame(
             self._fit_columns(fit)
             | {
                 "started": datetime.fromtimestamp(fit.started, UTC).isoformat(timespec="milliseconds"),
                 "seconds": round(fit.seconds, 4),
             }
-            for fit in self._fits
+            for fit in fits
         )
 
     @cached_property
@@ -217,8 +220,8 @@ class Result:
     def _scores(self) -> list[Score]:
         return all_scores(self._plan, self._fits, self._nulls)
 
-    def _fit_columns(self, fit: FitRecord) -> dict[str, Any]:
-        return self._plan.loops[fit.loop].columns(direction=fit.direction) | {
+    def _fit_columns(self, fit: Any) -> dict[str, Any]:
+        return self._plan.loops[fit.loop].columns(direction=getattr(fit, "direction", "")) | {
             "iteration": fit.iteration,
             "fold": fit.fold,
         }

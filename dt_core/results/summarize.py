@@ -19,7 +19,7 @@ def summarize(paths: Iterable[Path]) -> pd.DataFrame:
         for name, file in zip(names, files, strict=True)
     ]
     table = pd.DataFrame(rows, columns=["result", "metric", "iterations", "mean", "sd", "se"])
-    best_first = table.assign(cost=table["mean"].where(table["metric"] == "mae", -table["mean"]))
+    best_first = table.assign(cost=table["mean"].where(table["metric"] != "accuracy", -table["mean"]))
     return best_first.sort_values(["metric", "cost"], kind="stable", ignore_index=True).drop(columns="cost")
 
 
@@ -34,7 +34,9 @@ def _spread(file: Path) -> tuple[str, int, float, float, float]:
     """Folds are pooled and loop values averaged, as in the summary."""
     try:
         fits = read_tsv(file).fillna({"loop": "NA"})
-        metric = "mae" if "mae" in fits else "accuracy"  # both can be pooled from the folds' values
+        metric = next(
+            (name for name in ("mae", "mse") if name in fits), "accuracy"
+        )  # these can be pooled from the folds' values
         fits["right"] = fits[metric] * fits["n_test"]
         pooled = fits.groupby(["iteration", *fits.columns.intersection(["loop", "contrast", "direction"])])[
             ["right", "n_test"]

@@ -24,10 +24,9 @@ from dt_core.job.rules import target_of
 from dt_core.learner import Prediction
 from dt_core.linear.rules import LinearRule
 from dt_core.preprocessing.transforms import TRANSFORMS, Levels, Transform, apply_all, confound_matrix
+from dt_core.saved import FORMAT_VERSION
 from dt_core.saved.fingerprints import are_among, fingerprints
 from dt_core.saved.new_data import aligned
-
-FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,14 +124,21 @@ def _rule_fields(rule: LinearRule) -> dict[str, Any]:
     return {"weights": rule.weights, "intercept": rule.intercept, "link": rule.link}
 
 
-def load_saved_model(path: Path, code: Iterable[str | Path] = ()) -> SavedModel:
-    """`code` is the files that define any layers of the user's own. What the model names is never run unasked."""
+def load_saved_model(path: Path, code: Iterable[str | Path] = ()) -> Any:
+    """A SavedModel or a SavedCdr. `code` is the files that define any layers of the user's own.
+
+    What the model itself names is never run.
+    """
     with located(path):
         try:
             with zipfile.ZipFile(path) as archive:
                 description = json.loads(archive.read("delineate.json"))
                 if description["format_version"] > FORMAT_VERSION:
                     raise InputError("this model was saved by a newer toolbox. Upgrade to open it.")
+                if description["job"]["model"]["backend"] == "cdr":
+                    from dt_core.saved.cdr import SavedCdr
+
+                    return SavedCdr(description)
                 arrays = dict(np.load(io.BytesIO(archive.read("delineate.npz"))))
         except (OSError, zipfile.BadZipFile, KeyError) as error:
             raise InputError(f"this is not a model that the toolbox saved ({error}).") from error

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +16,10 @@ from dt_core.errors import InputError, listing, shape_text
 from dt_core.job.schema import Settings
 
 
-def data_sections(saved: Settings, layout: Layout, path: str) -> Iterator[Settings]:
+def data_sections(model: Any, path: str) -> Iterator[Settings]:
     """Ways to read the file: with the attributes that the model's own data had, or with none."""
-    if "loader" not in saved or (saved["loader"] in EXTENSIONS and saved["loader"] != loader_for(path)):
+    saved = model.job["data"]
+    if "loader" not in saved or (EXTENSIONS.get(saved["loader"]) and saved["loader"] != loader_for(path)):
         yield {"loader_params": [path], "prepare": saved.get("prepare", [])}
         return
     if saved["loader"] not in EXTENSIONS:
@@ -25,6 +27,10 @@ def data_sections(saved: Settings, layout: Layout, path: str) -> Iterator[Settin
     names = find_loader(saved["loader"], Path()).parameters()
     given = saved["loader_params"]
     params = (given if isinstance(given, dict) else dict(zip(names, given, strict=False))) | {names[0]: path}
+    if saved["loader"] == "time_series":
+        yield {"loader": "time_series", "loader_params": params | {"responses": None}}
+        return
+    layout = model.layout
     if names_a_table(params.get("events")):
         del params["events"]  # they were the other recording's
     if isinstance(mask := params.get("mask"), str) and (has_fields(mask) or not Path(mask).exists()):

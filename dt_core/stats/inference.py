@@ -1,5 +1,6 @@
 """Tests of scores: against permutations, across subjects, and between models. Higher scores are better."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,12 +47,12 @@ def t_test(differences: np.ndarray, *, two_sided: bool = False, test_to_train: f
 def sign_flip_p(differences: np.ndarray, rng: np.random.Generator) -> float:
     count = len(differences)
     if count <= _MOST_ENUMERATED_SIGNS:
-        flips = np.arange(1, 2**count)[:, None] >> np.arange(count) & 1
+        batches: Iterable[np.ndarray] = [np.arange(1, 2**count)[:, None] >> np.arange(count) & 1]
     else:
-        flips = rng.integers(2, size=(_RESAMPLES - 1, count))
+        batches = (rng.integers(2, size=(_RESAMPLES // 101, count), dtype=bool) for _ in range(101))
     # A flip lowers the sum by twice what it flips.
-    reached = flips @ differences <= _TIE * np.abs(differences).max()
-    return (1 + np.count_nonzero(reached)) / (len(flips) + 1)
+    reached = np.concatenate([flips @ differences for flips in batches]) <= _TIE * np.abs(differences).max()
+    return (1 + np.count_nonzero(reached)) / (len(reached) + 1)
 
 
 def bootstrap_interval(values: np.ndarray, rng: np.random.Generator) -> tuple[float, float]:

@@ -81,4 +81,4 @@ def chance_level(metric: str, true: np.ndarray, n_classes: int) -> float:
 
 def goodness(metric: str, values: np.ndarray) -> np.ndarray:
     """The values, turned so that higher is better."""
-    return -values if metric == "mae" else values
+    return -values if metric in ("mae", "mse") else values

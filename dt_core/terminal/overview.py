@@ -16,6 +16,8 @@ _MOST_COMPARISONS_SHOWN = 10
 
 
 def show_plan(plan: Plan) -> None:
+    if plan.is_cdr:
+        return _show_cdr_plan(plan)
     settings, first = plan.settings, plan.loops[0].part
     axes = first.layout.axes
     shapes = dict.fromkeys(shape_text(loop.part.layout.shape) for loop in plan.loops)
@@ -47,6 +49,19 @@ def show_plan(plan: Plan) -> None:
         say()
         show_table(pd.DataFrame(plan.layers, columns=["layer", "output", "parameters"]))
         say(f"Parameters in all: {sum(count for *_, count in plan.layers):,}")
+    return say()
+
+
+def _show_cdr_plan(plan: Plan) -> None:
+    timelines, settings, first = [loop.timeline for loop in plan.loops if loop.timeline], plan.settings, plan.loops[0]
+    n_series, n_units = sum(len(np.unique(each.series)) for each in timelines), len(np.unique(np.asarray(first.units)))
+    say(f"{plan.name}: ready to run.")
+    say(f"  Data: {sum(len(each.times) for each in timelines)} responses in {n_series} series")
+    say(f"  Model: {plan.job['model']['formula']} ({plan.job['model']['distribution']})")
+    say(f"  Splits: {settings['xval_type']}, by {first.design.grouped_by or 'selection'}")
+    say(f"  Fits: {plan.n_fits}, each again without {listing(settings.get('ablate', ()))}; and one to all responses")
+    say(f"  Independent units: {n_units}. Smallest possible p: {max(0.5**n_units, 1e-4):.3g}\n")
+    show_table(pd.concat([_class_counts(loop) for loop in plan.loops]).drop(columns=["class", "validation"]))
     say()
 
 
@@ -68,7 +83,7 @@ def show_results(headlines: dict[str, pd.DataFrame], comparisons: dict[str, pd.D
         across = rows[rows["loop"].str.partition("/")[0] == GROUP]
         shown = across if len(across) and rows["loop"].nunique() - 1 > _MOST_LOOPS_SHOWN else rows
         tables.append(shown.assign(result=name)[["result", *shown.columns]])
-    table = pd.concat(tables).fillna(dict.fromkeys(("contrast", "direction"), ""))
+    table = pd.concat(tables).fillna(dict.fromkeys(("contrast", "direction", "response"), ""))
     show_table(table.drop(columns="p") if table["p"].isna().all() else table)
     if table["p"].isna().all():
         log.info('For a p-value, add "permutations": 1000 to the analysis.')

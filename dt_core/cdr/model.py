@@ -1,0 +1,233 @@
+"""A CDR model: how it is fitted, with a window and a basis that grow to suit it, and how it predicts."""
+
+import threading
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dt_core.cdr.basis import Basis, splines
+from dt_core.cdr.columns import Encoder
+from dt_core.cdr.curves import response_curve, standard_errors
+from dt_core.cdr.distributions import Normal
+from dt_core.cdr.families import FreeShape
+from dt_core.cdr.likelihood import ResponseFitter, predictors_of
+from dt_core.cdr.recipe import Cdr
+from dt_core.cdr.solver import Estimate
+from dt_core.cdr.structure import Rows, Structure, constant_structure, lay_out
+from dt_core.cdr.timeline import Timeline, Windows
+from dt_core.errors import InputError, RunError, located
+from dt_core.machine import require_memory
+
+MAX_JOINT_EFFECTS = 5000
+_MOST_DOUBLINGS, _MOST_SPLINES, _MOST_PRODUCTS = 5, 119, 3e10
+_ALIVE, _BASIS_ERROR = 0.005, 0.003  # of a curve's peak; of its norm
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Some responses, ready for the solver. `order` says which each row is."""
+
+    rows: Rows
+    order: np.ndarray
+    windows: Windows
+
+
+class Inputs:
+    """A timeline's columns as the formula wants them. What the encoder lacks, it learns from `train`."""
+
+    def __init__(
+        self, recipe: Cdr, timeline: Timeline, train: np.ndarray, encoder: Encoder, zero_lags: bool | None = None
+    ) -> None:
+        self.recipe, self.timeline, self.train, self.encoder = recipe, timeline, train, encoder
+        self.zero_lags = (
+            timeline.windows(np.arange(len(timeline.times)), 0, None).n_pairs > 0 if zero_lags is None else zero_lags
+        )
+        with located("model.formula"):
+            self.structure = lay_out(recipe.formula, encoder, timeline, zero_lags=self.zero_lags)
+            self.plain = encoder.of_responses(self.structure.plain, timeline, train)
+            self.seen_events = timeline.windows(train, self.first_window, recipe.history_length).covered()
+            self.predictors = encoder.of_events(self.structure.predictors, timeline, self.seen_events)
+            self.levels = encoder.group_codes(list(self.structure.varying), timeline, train)
+
+    @cached_property
+    def first_window(self) -> float:
+        """Long enough for a few events and many responses, and for the families' starting shapes."""
+        if self.recipe.max_lag or not len(self.train):
+            return self.recipe.max_lag or 1.0
+        response_gap, event_gap = self.timeline.usual_gaps(self.train)
+        families = {curve.family for curve in self.structure.curves if not isinstance(curve.shape, FreeShape)}
+        wanted = max(
+            16 * response_gap, 4 * event_gap, 32 * ("HRF" in families), min(10, 128 * event_gap) * bool(families)
+        )
+        return min(wanted or np.inf, self.timeline.longest_lag(self.train, self.recipe.history_length)) or 1.0
+
+    def responses(self) -> np.ndarray:
+        with located("model.formula"):
+            return np.array(
+                [self.encoder.response(each, self.timeline, self.train) for each in self.recipe.formula.responses]
+            )
+
+    def check(self) -> None:
+        """Refuse what cannot be fitted."""
+        for response, values in zip(self.recipe.formula.responses, self.responses(), strict=True):
+            with located(f"model.formula: {response}"):
+                self.recipe.distribution.check(values[self.train])
+        if self.structure.curves and not self.seen_events.any():
+            raise InputError("no response has an event before it, within max_lag. Are both tables' times on one clock?")
+        sizes = sorted(len(self.encoder.groups[name]) * len(own) for name, own in self.structure.varying.items())
+        if sum(sizes[:-1]) > MAX_JOINT_EFFECTS:
+            raise InputError(
+                f"model.formula: beside the largest grouping, the others may have {MAX_JOINT_EFFECTS:,} effects."
+            )
+        if not self.affords(self.first_window):
+            raise InputError('model: there are too many events in each window. Lower "max_lag" or "history_length".')
+
+    def affords(self, window: float) -> bool:
+        n_pairs = self.timeline.windows(self.train, window, self.recipe.history_length).n_pairs
+        return n_pairs * len(self.structure.predictors) < _MOST_PRODUCTS
+
+    def design(self, chosen: np.ndarray, basis: Basis) -> Design:
+        require_memory(12 * len(chosen) * len(self.structure.predictors) * basis.width, "the convolved predictors")
+        widest_first = np.argsort([-len(own) for own in self.structure.random], kind="stable").astype(np.intp)
+        order = chosen[
+            np.lexsort(
+                (self.timeline.times[chosen], self.timeline.series[chosen], *self.levels[chosen].T[widest_first[::-1]])
+            )
+        ]
+        windows = self.timeline.windows(order, basis.window, self.recipe.history_length)
+        return Design(
+            Rows(basis.design(windows, self.plain[order], self.predictors), self.levels[order], basis), order, windows
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    distribution: Normal
+    structures: list[Structure]  # one for each of its parameters
+    estimates: list[list[Estimate]]  # by response, then parameter
+    networks: list[Any] = field(default_factory=list)  # by response, with NN()
+
+    def offset(self, response: int, inputs: Inputs, design: Design) -> np.ndarray:
+        return self.networks[response].predict(inputs, design) if self.networks else np.zeros(len(design.order))
+
+    def predictors(self, response: int, inputs: Inputs, design: Design) -> tuple[list[np.ndarray], np.ndarray]:
+        """Each parameter's linear predictor, and the variance that new random levels add to the mean's."""
+        estimates, mean, extra = self.estimates[response], self.structures[0], np.zeros(len(design.order))
+        if mean.varying and (design.rows.levels < 0).any():
+            slopes = mean.evaluate(estimates[0].values, estimates[0].effects, design.rows, slopes=True)[1]
+            for codes, varying, variances in zip(
+                design.rows.levels.T, mean.random, estimates[0].variances, strict=True
+            ):
+                extra += (codes < 0) * (variances @ slopes[varying] ** 2)
+        return predictors_of(self.structures, estimates, design.rows, self.offset(response, inputs, design)), extra
+
+
+def structures_for(recipe: Cdr, mean: Structure) -> list[Structure]:
+    others = mean if recipe.distributional else constant_structure()
+    return [mean, *[others] * (len(recipe.distribution.parameters) - 1)]
+
+
+class Training:
+    """Fits the whole model at once; the smaller ones then share its design."""
+
+    def __init__(self, inputs: Inputs, seed: int, cancelled: threading.Event) -> None:
+        self.inputs, self._seed, self._cancelled, self.warnings = inputs, seed, cancelled, list[str]()
+        recipe, structure, self.responses = inputs.recipe, inputs.structure, inputs.responses()
+        sizes = [curve.shape.size for curve in structure.curves if curve.family != "LCG"]
+        basis, warm = Basis(inputs.first_window, max([32, *sizes])), None
+        longest = min(recipe.max_lag or np.inf, inputs.timeline.longest_lag(inputs.train, recipe.history_length))
+        while True:
+            self.design = inputs.design(inputs.train, basis)
+            self._fitter = ResponseFitter(
+                recipe.distribution, self.design.rows, compressible=structure.is_linear_in_design
+            )
+            linear = self._fit(structures_for(recipe, structure), warm)
+            alive, error = _shortcomings(linear, basis)
+            may_grow = basis.window < inputs.first_window * 2**_MOST_DOUBLINGS and inputs.affords(2 * basis.window)
+            if alive and basis.window < longest and may_grow:
+                basis = replace(basis, window=min(2 * basis.window, longest))
+            elif error > _BASIS_ERROR and basis.count < _MOST_SPLINES:
+                basis = replace(basis, count=2 * basis.count - 3)
+            else:
+                break
+            # A free shape's values belong to its window.
+            warm = None if any(isinstance(curve.shape, FreeShape) for curve in structure.curves) else linear
+            del self.design, self._fitter
+        if alive and basis.window < longest:
+            self.warnings.append(
+                "A response had not died out at the longest lag tried. Set max_lag, or add a term for drift."
+            )
+        if error > 10 * _BASIS_ERROR:
+            self.warnings.append("A fitted shape is too narrow for so long a window to be accurate. Lower max_lag.")
+        self.whole = self._with_networks(linear, "")
+        self._linear = linear
+
+    def without(self, column: str) -> Fitted:
+        structures = structures_for(self.inputs.recipe, self.inputs.structure.without(column))
+        return self._with_networks(self._fit(structures, self._linear), column)
+
+    def constant(self) -> Fitted:
+        """What the model has to beat."""
+        return self._fit([constant_structure()] * len(self.whole.structures), None)
+
+    def _fit(self, structures: list[Structure], warm: Fitted | None, networks: list[Any] | None = None) -> Fitted:
+        fitted = Fitted(self.inputs.recipe.distribution, structures, [], networks or [])
+        for number, values in enumerate(self.responses[:, self.design.order]):
+            if self._cancelled.is_set():
+                raise RunError("the run was cancelled.")
+            start = warm and _carried(warm.estimates[number], warm.structures[0], structures[0])
+            estimates = self._fitter.fit(structures, values, fitted.offset(number, self.inputs, self.design), start)
+            if not all(np.isfinite(estimate.values).all() for estimate in estimates):
+                raise RunError("the fit diverged. Give the shapes starting values, or use fewer terms.")
+            fitted.estimates.append(estimates)
+            if not estimates[0].converged:
+                self.warnings.append("The fit did not converge. Use a simpler family, or fewer random effects.")
+        return fitted
+
+    def _with_networks(self, linear: Fitted, left_out: str) -> Fitted:
+        """The network learns what the rest leaves over, and the rest is then fitted again beside it."""
+        if not any(curve.family == "NN" for curve in linear.structures[0].curves):
+            return linear
+        from dt_core.cdr.network import train_network
+
+        networks = []
+        for number, values in enumerate(self.responses[:, self.design.order]):
+            etas = linear.predictors(number, self.inputs, self.design)[0]
+            leftover = linear.distribution.working(values, etas, 0)
+            networks.append(
+                train_network(self.inputs, linear.structures[0], self.design, *leftover, self._seed, self._cancelled)
+            )
+        return self._fit(linear.structures, linear, networks)
+
+
+def _carried(estimates: list[Estimate], old: Structure, new: Structure) -> Estimate:
+    """A start for the same model, or one with fewer terms."""
+    mean, kept = estimates[0], [np.isin(before, now) for before, now in zip(old.random, new.random, strict=True)]
+    return replace(
+        mean,
+        effects=[own[:, mask] for own, mask in zip(mean.effects, kept, strict=True)],
+        variances=[own[mask] for own, mask in zip(mean.variances, kept, strict=True)],
+        smoothing=mean.smoothing[[old.curves.index(curve) for curve in new.curves]],
+        dispersion=float(np.exp(2 * estimates[1].values[0]))
+        if mean.dispersion == 1 and len(estimates) > 1
+        else mean.dispersion,
+    )
+
+
+def _shortcomings(fitted: Fitted, basis: Basis) -> tuple[bool, float]:
+    """Whether a curve is clearly not zero at the window's end, and the worst error of a clear curve in this basis."""
+    lags, alive, worst = basis.window * np.linspace(0, 1, 401)[1:] ** 2, False, 0.0
+    matrix, last = splines(lags, basis.window, basis.count), lags > 0.8 * basis.window
+    for estimates in fitted.estimates:
+        for term in (term for term in fitted.structures[0].terms if len(term.convolved) == 1):
+            curve, slopes = response_curve(term, estimates[0].values, lags, basis.window)
+            clearness = np.abs(curve) / np.maximum(standard_errors(slopes, estimates[0].covariance), 1e-300)
+            alive |= np.mean(clearness[last] ** 2) > 9 and np.abs(curve[last]).mean() > _ALIVE * np.abs(curve).max()
+            if clearness.max() > 5:
+                through_basis = (
+                    matrix @ basis.project(response_curve(term, estimates[0].values, basis.nodes, basis.window)[0])[1:]
+                )
+                worst = max(worst, np.sqrt(np.sqrt(lags) @ (through_basis - curve) ** 2 / (np.sqrt(lags) @ curve**2)))
+    return alive, worst

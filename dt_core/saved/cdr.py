@@ -1,0 +1,87 @@
+"""A fitted CDR model as a zip archive with one member, delineate.json."""
+
+import io
+import json
+import zipfile
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dt_core.cdr.basis import Basis
+from dt_core.cdr.columns import Encoder, has_column
+from dt_core.cdr.model import Fitted, Inputs, Training, structures_for
+from dt_core.cdr.recipe import Cdr
+from dt_core.cdr.solver import Estimate
+from dt_core.cdr.timeline import Timeline
+from dt_core.data.dataset import column
+from dt_core.errors import InputError
+from dt_core.job.schema import Settings
+from dt_core.saved import FORMAT_VERSION
+
+
+def cdr_archive(training: Training, job: Settings) -> bytes:
+    basis, fitted = training.design.rows.basis, training.whole
+    description = {
+        "format_version": FORMAT_VERSION,
+        "job": job,
+        "encoder": asdict(training.inputs.encoder),
+        "zero_lags": training.inputs.zero_lags,
+        "basis": [basis.window, basis.count],
+        "estimates": [[vars(estimate) | {"covariance": []} for estimate in own] for own in fitted.estimates],
+        "networks": [{each.name: getattr(own, each.name) for each in fields(own)} for own in fitted.networks],
+    }
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        archive.writestr(
+            zipfile.ZipInfo("delineate.json"), json.dumps(description, default=lambda array: array.tolist())
+        )
+    return content.getvalue()
+
+
+@dataclass(frozen=True, eq=False)
+class SavedCdr:
+    description: dict[str, Any]
+
+    @property
+    def job(self) -> Settings:
+        return self.description["job"]
+
+    def predictions(self, data: Any) -> pd.DataFrame:
+        """A row for each response of a DTData, on the formula's scale. The response's own column may be absent."""
+        saved, dataset, recipe = self.description, data.load(), Cdr.of(self.job["model"])
+        if dataset.axes.events is None:
+            raise InputError('this model needs events and responses. Use "loader": "time_series".')
+        timeline, encoder = Timeline(dataset.attributes, dataset.samples, dataset.axes), Encoder(**saved["encoder"])
+        inputs = Inputs(recipe, timeline, np.empty(0, np.intp), encoder, saved["zero_lags"])
+        estimates = [[_estimate(each) for each in own] for own in saved["estimates"]]
+        fitted = Fitted(
+            recipe.distribution,
+            structures_for(recipe, inputs.structure),
+            estimates,
+            list(map(_network, saved["networks"])),
+        )
+        design, tables = inputs.design(np.arange(len(timeline.times)), Basis(*saved["basis"])), []
+        for number, response in enumerate(recipe.formula.responses):
+            table = pd.DataFrame(
+                {"response": str(response), "sample": dataset.attributes.index, "time": timeline.times}
+            )
+            if (
+                has_column(dataset.attributes, response.column)
+                and column(dataset.attributes, response.column).notna().all()
+            ):
+                table["true"] = encoder.response(response, timeline, inputs.train)
+            predicted = recipe.distribution.expectation(*fitted.predictors(number, inputs, design))
+            tables.append(table.assign(predicted=predicted[np.argsort(design.order)]))
+        return pd.concat(tables, ignore_index=True)
+
+
+def _estimate(saved: dict[str, Any]) -> Estimate:
+    effects, variances = ([np.array(own, float) for own in saved[key]] for key in ("effects", "variances"))
+    return Estimate(np.array(saved["values"]), effects, variances)
+
+
+def _network(saved: dict[str, Any]) -> Any:
+    from dt_core.cdr.network import Ensemble
+
+    return Ensemble(**saved | {"weights": [np.array(own, np.float32) for own in saved["weights"]]})
