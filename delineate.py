@@ -22,6 +22,8 @@ INTERRUPTED = 130
 def run(arguments: argparse.Namespace) -> int:
     """Run jobs. `run` may be left out."""
     job, results, errors = _read_job(arguments), {}, []
+    from dt_core.terminal.overview import show_findings, show_results
+
     options = {"workers": arguments.workers, "cluster": arguments.cluster, "shard": arguments.shard}
     name = job.analyses[0].name if len(job.analyses) == 1 else f"{len(job.analyses)} analyses"
     with progress_bar(name, quiet=arguments.quiet) as progress, closing(job.outcomes(progress, **options)) as outcomes:
@@ -30,14 +32,10 @@ def run(arguments: argparse.Namespace) -> int:
                 errors.append(_report(outcome, arguments, job.place(analysis)))
             elif outcome:
                 results[analysis] = outcome.headline  # whole results would pile up in a long batch
-                if "map" in outcome.job["analysis"]:
-                    log.info("%s: its score below is the mean over the map.", analysis.name)
-                if outcome.job["analysis"].get("ablate") and not arguments.quiet:
-                    show_table(outcome.ablation)
+                if not arguments.quiet:
+                    show_findings(outcome)
                 log.info("%s: results are in %s", analysis.name, analysis.output.folder / f"{analysis.name}_*")
     if results and not arguments.quiet:
-        from dt_core.terminal.overview import show_results
-
         show_results(
             {analysis.name: results[analysis] for analysis in job.analyses if analysis in results}, job.comparisons
         )
@@ -174,6 +172,9 @@ def _report(error: Exception, arguments: argparse.Namespace, place: str = "") ->
     if isinstance(error, DelineateError):
         log.error("%s", error)
         return error.exit_status
+    if isinstance(error, OSError) and error.filename:
+        log.error("cannot use %s (%s). Finished work is kept.", error.filename, error.strerror)
+        return 1
     cause = "ran out of memory" if isinstance(error, MemoryError) else f"failed with {type(error).__name__}"
     log.error(
         "%s %s: %s\nFinished work is kept. --debug shows where this happened.", place or "The command", cause, error

@@ -314,14 +314,20 @@ class DTAnalysis(Section):
             from dt_core.results.cdr_result import CdrResult
 
             kind = CdrResult
-        return kind(plan, records, self.data.inputs(), patterns.copy if patterns else later)
+        starts = self._saved_starts(plan.settings)
+        inputs = [
+            *self.data.inputs(),
+            *map(Path, self.model.code_files()),
+            *(match.path for match in (starts.matches if starts else ())),
+        ]
+        return kind(plan, records, inputs, patterns.copy if patterns else later)
 
     def _run_and_write(self, plan: Plan, output: DTOutput, shard: Shard | None) -> Run:
         tasks = self._tasks(plan)
         names = [task.name for task in (*(pretraining_tasks(plan.pretraining) if plan.pretraining else ()), *tasks)]
         with output.claim(plan, self._identity(plan), names, shard) as store:
             if all(path.exists() for path in output.paths(plan)):
-                log.info("%s: already done; the results in %s are up to date.", self.name, output.folder)
+                log.info("%s: already done; its results are in %s.", self.name, output.folder)
             plan = yield from self._pretrained(plan, store)
             if shard:
                 yield Work(plan, shard.share(self.name, tasks), store)

@@ -164,10 +164,10 @@ class DTModel(Section):
         custom, options, paired = self.custom, settings["compile_options"], settings.get("paired", False)
         data_format = "channels_last" if "architecture" in settings else settings.get("data_format")
         blends = any(analysis["backend_options"]["augment"].get(key) for key in ("mixup", "label_smoothing"))
-        if paired and (not n_classes or "loss" in options or blends or analysis["backend_options"]["batch_size"] < 4):
-            raise InputError(
-                'model.paired: this needs classes and batches of 4 or more, and takes no "loss", mixup or smoothing.'
-            )
+        misfits = {"regression": not n_classes, 'a "loss"': "loss" in options, "mixup or label smoothing": blends}
+        misfits["batches under 4"] = analysis["backend_options"]["batch_size"] < 4
+        for misfit in (name for name, applies in misfits.items() if applies and paired):
+            raise InputError(f"model.paired: this cannot go with {misfit}.")
 
         def build(form: Form, n_classes: int) -> Any:
             if custom is None and "builder" not in settings:

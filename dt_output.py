@@ -24,6 +24,7 @@ from dt_core.results.attachments import Attachment, attachments
 from dt_core.results.comparison import OUTLINE
 from dt_core.results.confirmations import record_confirmation
 from dt_core.results.result import Result
+from dt_core.results.summary import has_independent_loops
 from dt_core.results.tsv import tsv_bytes, write_tsv
 
 _OF_SINGLE_FITS = ("acc_summary", "predictions", "scores", "labels", "confusion", "history", "tuning", "timestamps")
@@ -82,7 +83,7 @@ class DTOutput(Section):
         }
         kind_of_map = plan.settings.get("map", {}).get("type")
         applies["map"] = kind_of_map not in (None, "searchlight")
-        applies["clusters"] = bool(applies["group"] and plan.settings.get("group_test"))
+        applies["clusters"] = bool(applies["group"] and plan.settings.get("group_test")) and has_independent_loops(plan)
         if kind_of_map:
             applies |= dict.fromkeys(_OF_SINGLE_FITS, False)
         types = [kind for kind in self.file_types() if applies.get(kind, True)]
@@ -109,6 +110,8 @@ class DTOutput(Section):
         """Hold the stem for this run, or for this shard of it. Files of any other work under it are moved aside."""
         store, own_run = self.store, f"shard {shard.number} of {shard.count}" if shard else _WHOLE_RUN
         unwritten = set(self.output_file_types) - {"all", *_ONLY_ON_REQUEST, *self.files(plan)}
+        for kind in sorted({"saliency", "activations"} & set(self.output_file_types) - plan.settings.keys()):
+            log.info('%s: only networks have "%s". Linear models have "patterns".', self.stem, kind)
         for kind in sorted(unwritten - ({"map"} if "map" in plan.settings else set())):
             log.warning('%s: this job has no "%s" to write; docs/outputs.md says which do.', self.stem, kind)
         extent = {"nits": plan.settings["nits"], "permutations": plan.settings.get("permutations", {}).get("n", 0)}
@@ -126,6 +129,7 @@ class DTOutput(Section):
                                 f'output: another run is writing "{self.stem}" in {self.folder}. '
                                 "Wait for it, or use another stem."
                             )
+                    self._refuse_others_files(wanted.files)
                     held.enter_context(store.lock(own_run))
                     if (manifest := self._make_room(earlier, wanted)) != earlier:
                         store.write_manifest(manifest)
@@ -171,6 +175,16 @@ class DTOutput(Section):
             write_tsv(path, table)
         return path
 
+    def _refuse_others_files(self, names: list[str]) -> None:
+        """Subject 2's map under the stem `a` has the name of the only map under the stem `a_2`."""
+        starts = {name[:place] for name in names for place, letter in enumerate(name) if letter == "_"}
+        for stem in sorted(starts - {self.stem}):
+            manifest = Store(self.folder, stem).manifest()
+            if manifest and (shared := sorted(set(manifest.files) & set(names))):
+                raise InputError(
+                    f'output: {shared[0]} belongs to "{stem}". Give this job another output_filename_stem.'
+                )
+
     def _make_room(self, earlier: Manifest | None, wanted: Manifest) -> Manifest:
         """Returns the manifest, with all the files that this work owns."""
         own_store, names = (
@@ -178,9 +192,13 @@ class DTOutput(Section):
             list(dict.fromkeys([*(earlier.files if earlier else ()), *wanted.files])),
         )
         if earlier is None:
-            self._supersede(
-                [*map(Path, names), own_store], "there were files of these names, from no job that it knows"
+            damaged = (self.folder / own_store / "manifest.json").exists()
+            reason = (
+                "its manifest.json is damaged"
+                if damaged
+                else "there were files of these names, from no job that it knows"
             )
+            self._supersede([*map(Path, names), own_store], reason)
         elif changes := list(_changes(earlier.identity, wanted.identity)):
             self._supersede([*map(Path, names), own_store], f"the {listing(changes, 5)} changed")
         elif changes := list(_changes(earlier.extent, wanted.extent)):

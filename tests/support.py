@@ -76,3 +76,20 @@ def result_files(folder="results"):
     """The bytes of every result file but the one that holds times."""
     files = [path for path in Path(folder).iterdir() if path.is_file()]
     return {path.name: path.read_bytes() for path in files if "timestamps" not in path.name}
+
+
+def series_data(events, responses, *_):
+    return DTData(responses.time.to_numpy(), responses, {"events": events, "series": ["subject"]})
+
+
+def deconvolution(data, formula, model=None, **settings):
+    data = series_data(*data) if isinstance(data, tuple) else data or DTData(*blobs())
+    return DTAnalysis(data, DTModel(formula=formula, **(model or {})), **{"xval_type": "kfold", "folds": 2, **settings})
+
+
+def irf_error(result, simulated):
+    truth, found = simulated.truth, result.irf.query("level == 'population'")
+    curves = [
+        np.interp(truth.lag.unique(), own.lag, own.estimate, right=0) for _, own in found.groupby("term", sort=False)
+    ]
+    return np.linalg.norm(np.concatenate(curves) - truth.value) / np.linalg.norm(truth.value)

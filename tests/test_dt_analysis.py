@@ -145,3 +145,11 @@ def test_a_nan_shell_is_dropped_and_counted(caplog):
         shelled = analysis((volumes, attributes), **BY_RUN).run()
     assert "Dropped 98 of 125" in caplog.text
     np.testing.assert_array_equal(class_scores(shelled), class_scores(analysis((samples, attributes), **BY_RUN).run()))
+
+
+def test_samples_that_are_in_two_groups_are_refused():
+    samples, attributes = blobs()
+    samples[18:36] = samples[:18]
+    with pytest.raises(InputError, match=r"18 of the samples are exact copies of others \(18 of 0"):
+        analysis((samples, attributes), **BY_RUN).plan()
+    assert analysis((samples, attributes | {"run": np.maximum(attributes["run"], 2)}), **BY_RUN).plan().n_fits == 3

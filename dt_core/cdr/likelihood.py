@@ -1,4 +1,4 @@
-"""Fits one response: least squares if it can, or else Fisher scoring on each of the distribution's parameters in turn."""
+"""Fits one response: by least squares, or by Fisher scoring on each of the distribution's parameters in turn."""
 
 from dataclasses import replace
 

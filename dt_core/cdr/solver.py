@@ -108,6 +108,7 @@ def first_guess(structure: Structure, problem: Problem, n_levels: list[int], *, 
     return Estimate(values, effects, [spreads[own] for own in structure.random], smoothing, values.copy(), dispersion)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a trial step that overflows is rejected
 def solve(
     structure: Structure, problem: Problem, estimate: Estimate, *, known_dispersion: bool, steps: int = MOST_STEPS
 ) -> Estimate:

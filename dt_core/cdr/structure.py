@@ -183,7 +183,7 @@ def lay_out(formula: Formula, encoder: Encoder, timeline: Timeline, *, zero_lags
             raise InputError(f"with its text columns' indicators, the formula has over {MAX_TERMS:,} terms.")
     for grouping, terms in formula.random.items():
         varying = set()
-        for written, term in ((written, term) for written in terms for term in laid[identity(written)]):
+        for written, term in [(each, term) for each in terms for term in laid[identity(each)]]:
             varying.add(term.coefficient)
             if all(factor.kernel.random_shape for factor in written if isinstance(factor, Convolution)):
                 varying.update(n for _, curve in term.convolved if curve.family in PARAMETRIC for n in curve.span)

@@ -62,7 +62,7 @@ class Tables:
         return _joined(tables, [*_FIELDS, "lag", *_INTERVAL])
 
     def irf_surface(self) -> pd.DataFrame:
-        """An event's effect at each value of a predictor, less that at its mean; then with each other one raised or lowered."""
+        """An event's effect by a predictor's value, less that at its mean; also with each other one high or low."""
         tables, inputs = [], self._training.inputs
         for part in (part for part in self._parts if part.network):
             seen, usual = (
@@ -157,7 +157,7 @@ class Tables:
         return {name: (estimate + sign * margin).ravel() for name, sign in zip(_INTERVAL, (0, -1, 1), strict=True)}
 
     def _network_slope(self, part: _Part, term: Term) -> tuple[np.ndarray, np.ndarray]:
-        """What the networks add per unit, averaged over events: their mean and their SD. `rate` gets the usual event's all."""
+        """The straight line through what the networks add, over events: its slope's mean and SD over members."""
         ((number, curve),) = term.convolved
         if not part.network or curve.family != "NN":
             return np.zeros(_N_LAGS), np.zeros(_N_LAGS)

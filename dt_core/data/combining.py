@@ -65,7 +65,10 @@ def axes_difference(one: Axes, other: Axes, *, where_both_say: bool = False) -> 
     if one.grid != other.grid or not are_close(one.affine, other.affine, 1e-3):
         return "voxel grids (shape or affine)"
     if not are_close(one.times, other.times, 1e-6):
-        return "time points"
+        spans = (
+            f"{len(t)} from {t[0]:g} to {t[-1]:g} s" if t is not None else "none" for t in (one.times, other.times)
+        )
+        return f"time points ({', and '.join(spans)})"
     if set(one.features or ()) != set(other.features or ()):
         return f"columns ({listing(sorted(set(one.features or ()) ^ set(other.features or ())), 5)})"
     return ""

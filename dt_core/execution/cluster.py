@@ -1,9 +1,12 @@
 """Dask workers: those of a running scheduler, or ones that we ask SLURM, PBS, SGE or LSF for."""
 
 import hashlib
+import logging
+import re
 import shlex
 import time
 import warnings
+from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack
 from functools import cache
@@ -73,7 +76,12 @@ class Cluster:
         self._sent: dict[Shipment, Any] = {}
         self._checked: set[str] = set()
         self._threads, self._looked = -1, 0.0
+        for logger in map(logging.getLogger, ("distributed.client", "distributed.batched", "tornado.application")):
+            self._exits.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)  # they print tracebacks for a lost scheduler, which we report in a line
         try:
+            if re.fullmatch(r"[\w.-]+:\d+", where):
+                raise InputError(f"--cluster: write a scheduler's address in full, as in tcp://{where}")
             if "://" not in where:
                 self._start_queue(Path(where))
             try:
@@ -81,6 +89,10 @@ class Cluster:
             except (OSError, ValueError) as error:
                 raise InputError(f"--cluster: no Dask scheduler answers at {where} ({error}).") from error
             self._executor = self._client.get_executor(pure=False)
+            if (version := self._client.run_on_scheduler(_version_check())) != code_version():
+                raise InputError(
+                    f"--cluster: the scheduler needs this toolbox, version {code_version()}, but has {version}."
+                )
             self.capacity()
         except BaseException:
             self.close()
@@ -114,15 +126,7 @@ class Cluster:
         return 2 * self._threads
 
     def _check_versions(self, addresses: list[str]) -> None:
-        def version_there() -> str:  # sent by value, so that it runs where the toolbox is missing
-            try:
-                from dt_core.execution.cluster import code_version
-
-                return code_version()
-            except ImportError as error:
-                return f"none ({error})"
-
-        answers = self._client.run(version_there, workers=addresses, on_error="ignore") if addresses else {}
+        answers = self._client.run(_version_check(), workers=addresses, on_error="ignore") if addresses else {}
         if wrong := [f"{address} has {version}" for address, version in answers.items() if version != code_version()]:
             raise InputError(
                 f"--cluster: workers need this toolbox, version {code_version()}, but {listing(wrong, 3)}."
@@ -146,6 +150,18 @@ class Cluster:
     def close(self) -> None:
         self._sent.clear()
         self._exits.close()
+
+
+def _version_check() -> Callable[[], str]:
+    def version_there() -> str:  # sent by value, so that it runs where the toolbox is missing
+        try:
+            from dt_core.execution.cluster import code_version
+
+            return code_version()
+        except ImportError as error:
+            return f"none ({error})"
+
+    return version_there
 
 
 def _run(shipment: Shipment, task: Task, version: str) -> Outcome:

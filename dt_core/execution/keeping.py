@@ -10,7 +10,7 @@ from dt_core.execution.fitting import Fit, Workload
 from dt_core.execution.plan import Plan
 from dt_core.execution.tasks import FitRecord, FitTask, Task
 from dt_core.learner import Examples
-from dt_core.saved.model import SavedModel
+from dt_core.saved.model import SavedModel, magnitude_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,5 +86,8 @@ def _file_of(workload: Workload, fit: Fit) -> np.ndarray:
     loop, model = workload.loop, fit.fitted.standalone(fit.lesson.fold)
     context = (loop.part.layout, fit.prepared.transforms, loop.confound_levels, workload.plan.job)
     return np.frombuffer(
-        SavedModel(model, loop.design.classes, *context, workload.seen(fit.split)).as_bytes(), np.uint8
+        SavedModel(
+            model, loop.design.classes, *context, workload.seen(fit.split), magnitude_of(workload.matrix)
+        ).as_bytes(),
+        np.uint8,
     )

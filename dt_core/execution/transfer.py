@@ -20,6 +20,7 @@ from dt_core.machine import require_memory
 from dt_core.preprocessing.steps import StepInputs
 from dt_core.saved.fingerprints import are_among, fingerprints
 from dt_core.saved.model import load_saved_model
+from dt_core.splits.copies import refuse_copies
 from dt_core.splits.design import Design
 from dt_core.splits.schemes import NO_ROWS, Split, hold_out
 
@@ -111,6 +112,7 @@ def _pool(index: int, members: list[Loop]) -> Loop:
         attributes=pd.concat([loop.part.attributes for loop in members]),
         matrix=lambda: np.concatenate([loop.part.matrix() for loop in members]),
     )
+    refuse_copies(part.matrix(), owners, part.attributes.index)
     design = Design(np.concatenate([loop.design.labels for loop in members]), first.design.classes)
     inputs = StepInputs(np.empty((len(owners), 0)), {}, owners, None)
     return replace(first, index=index, part=part, design=design, splits=[splits], step_inputs=inputs, permuter=None)

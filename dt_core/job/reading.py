@@ -25,7 +25,9 @@ def job_files(paths: Iterable[Path]) -> list[Path]:
                 if file.suffix.lower() == ".json" and not file.name.endswith(_WRITTEN_BY_A_RUN)
             ]
             if not inside:
-                raise InputError(f"{path}: this folder holds no .json job files.")
+                raise InputError(
+                    f"{path}: this folder holds no .json job files. Those that a run wrote must be named one by one."
+                )
             files += sorted(inside, key=natural_key)
         elif path.exists():
             files.append(path)

@@ -123,11 +123,13 @@ def _resolve_map(settings: Settings) -> None:
     keys = _MAP_KEYS[spec["type"]]
     with located("analysis.map"):
         for key in spec.keys() - {"type", *keys}:
-            raise unknown(f"{spec['type']} key", key, keys)
+            raise InputError(f'"{key}" has no effect on a {spec["type"]} map. Remove it.')
         if spec["type"] in ("searchlight", "regions") and len(spec.keys() & keys) != 1:
             raise InputError(f"{spec['type']} needs {' or '.join(map(json.dumps, keys))}.")
-        if ("{region}" in spec.get("masks", spec.get("atlas", ""))) != ("masks" in spec):
-            raise InputError('"masks" needs {region} in its path, and "atlas" is one file without it.')
+        if "{region}" not in spec.get("masks", "{region}"):
+            raise InputError('"masks" needs {region} in its path, as in "roi-{region}.nii.gz".')
+        if "{region}" in spec.get("atlas", ""):
+            raise InputError('"atlas" is one file. For a file per region, use "masks".')
         kinds = [step["step"] for step in settings.get("steps", ())]
         if "region_means" in kinds or kinds != sorted(kinds, key=("select_features", "pca").__contains__):
             raise InputError(

@@ -43,6 +43,8 @@ class Form:
 
     def axis(self, name: str, purpose: str) -> int:
         if name not in self.names:
+            if len(self.shape) == 1 and (self.packed_voxels or name == "channel"):
+                raise InputError(f"{purpose} is for epochs of channels × times, and these samples are flat patterns.")
             raise InputError(
                 f'{purpose} needs an axis named {name}. Name the axes in loader_params: "axes": ["channel", "time"].'
             )

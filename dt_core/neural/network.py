@@ -90,6 +90,12 @@ class Network(Learner):
     def check(self, layout: Layout, n_classes: int) -> list[tuple[str, str, int]]:
         model = self.build((Form.of(layout), n_classes), seed=0)
         self.objective(model, n_classes)
+        if {*map(id, model.trainable_variables)} & {
+            *map(id, self.build((Form.of(layout), n_classes), 1).trainable_variables)
+        }:
+            raise InputError(
+                "model: your function must make new layers each time, or one fit would carry into the next."
+            )
         with located("analysis.backend_options.augment"):
             Augmenter(self.schedule.augment, Form.of(layout), n_classes)
         if not model.trainable_variables:

@@ -11,6 +11,8 @@ import tensorflow as tf
 from dt_core.machine import cores
 from dt_core.neural.augment import Augmenter
 
+# Each fold's saliency traces a function of its own, which TensorFlow would warn of.
+tf.get_logger().addFilter(lambda record: "retracing" not in record.getMessage())
 try:
     # Thread counts change floating-point results; the cores go to fits that run side by side.
     tf.config.threading.set_intra_op_parallelism_threads(1)

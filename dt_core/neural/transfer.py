@@ -52,6 +52,6 @@ def freeze(model: Any, which: bool | int | list[str]) -> None:
 def named_layer(model: Any, name: str) -> Any:
     layers = {layer.name: layer for layer in model.layers}
     if name not in layers:
-        given = [own for own, layer in layers.items() if getattr(layer, "named_by_user", True)]
+        given = [own for own, layer in layers.items() if getattr(layer, "named_by_user", "input_layer" not in own)]
         raise unknown("layer named", name, given)
     return layers[name]

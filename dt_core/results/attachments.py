@@ -15,6 +15,7 @@ from dt_core.files import whole_file
 from dt_core.results.map_result import MapResult
 from dt_core.results.places import write_volumes
 from dt_core.results.result import Result
+from dt_core.results.summary import has_independent_loops
 from dt_core.results.tsv import write_tsv
 
 
@@ -52,7 +53,7 @@ def _searchlights(plan: Plan, types: list[str]) -> Iterator[Attachment]:
         images += [(columns, "values", "map"), *[(columns, "p", "map_p")] * ("permutations" in plan.settings)]
     groups = Counter(tuple(loop.columns(view.group, view.direction).values()) for loop, view in views)
     for columns, size in groups.items() if {"map", "group"} & set(types) and plan.settings["group_test"] else ():
-        images += [(columns, "values", "map"), (columns, "p", "p")] * (size > 1)
+        images += [(columns, "values", "map"), *[(columns, "p", "p")] * has_independent_loops(plan)] * (size > 1)
     one_loop = not {"loop_over", "score_by"} & plan.settings.keys()
     for columns, field, ending in images:
         yield Attachment((*columns[one_loop:], f"{ending}.nii.gz"), partial(_write_map, columns, field))
@@ -61,7 +62,9 @@ def _searchlights(plan: Plan, types: list[str]) -> Iterator[Attachment]:
 def _write_map(columns: tuple[str, ...], field: str, result: Result, path: Path) -> None:
     assert isinstance(result, MapResult)
     (own,) = (each for each in result.maps if tuple(each.columns.values()) == columns)
-    write_volumes(path, getattr(own, field)[:, None], np.asarray(own.positions), own.loop.part.layout.axes)
+    # Single precision would round a p of 0.05 up, past the usual threshold.
+    values = own.p * (1 - 2.0**-23 * (own.p < 1)) if field == "p" else own.values
+    write_volumes(path, values[:, None], np.asarray(own.positions), own.loop.part.layout.axes)
 
 
 def _write_features(kind: str, loop: Loop, result: Result, path: Path) -> None:

@@ -18,7 +18,7 @@ from dt_core.maps.places import value_places
 from dt_core.results.result import Result
 from dt_core.results.summary import Score, by_loop, has_independent_loops
 from dt_core.seeds import generator
-from dt_core.stats.inference import maximum_statistic_p
+from dt_core.stats.inference import ALPHA, maximum_statistic_p
 from dt_core.stats.metrics import mean_where_defined, ratio
 from dt_core.stats.scoring import MEAN_OF_DIRECTIONS, chance_level, goodness
 
@@ -55,6 +55,26 @@ class MapResult(Result):
             pd.DataFrame(each.columns | dict(each.labels) | {"value": each.values, "p": each.p}) for each in self.maps
         ]
         return pd.concat(tables, ignore_index=True)
+
+    def finding(self) -> str:
+        """In words: the peak of the group's map, or of the last, and what passes its test."""
+        last, metric = self.maps[-1], self._plan.metrics[0]
+        if np.isnan(last.values).all():
+            return "The map has no defined value."
+        peak = int(np.nanargmax(goodness(metric, last.values)))
+        where = ", ".join(
+            f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"
+            for name, value in last.labels.iloc[peak].items()
+        )
+        whose = "" if len(self.maps) == 1 else f" of {'/'.join(last.columns.values())}"
+        text = f"The map{whose} peaks at {last.values[peak]:.3f} ({where})."
+        if last.test:
+            clusters = self.clusters
+            return f"{text} {clusters['significant'].sum()} of {len(clusters)} group clusters are significant."
+        tested = np.isfinite(last.p).any()
+        return (
+            f"{text} {np.sum(last.p <= ALPHA)} of {len(last.p)} places have a corrected p ≤ 0.05." if tested else text
+        )
 
     @cached_property
     def clusters(self) -> pd.DataFrame:

@@ -33,5 +33,7 @@ def write_volumes(path: Path, values: np.ndarray, voxels: np.ndarray, axes: Axes
     nibabel = import_extra("nibabel", "fmri")
     volumes = np.full((*(axes.grid or ()), values.shape[1]), np.nan, np.float32)
     volumes[tuple(voxels.T)] = values
+    image = nibabel.Nifti1Image(volumes[..., 0] if values.shape[1] == 1 else volumes, axes.affine)
+    image.header.set_xyzt_units("mm")
     with whole_file(path) as partial:
-        nibabel.save(nibabel.Nifti1Image(volumes[..., 0] if values.shape[1] == 1 else volumes, axes.affine), partial)
+        nibabel.save(image, partial)

@@ -5,16 +5,19 @@ import hashlib
 import numpy as np
 import pandas as pd
 
+from dt_core.splits.copies import is_distinctive
+
 NONE_SEEN = np.empty(0, np.uint64)
 
 
 def fingerprints(matrix: np.ndarray, attributes: pd.DataFrame, origin: str) -> np.ndarray:
     """Samples × 2: one of the values, which survives copying; one of the files and row, which survives `prepare`.
 
-    Values that several samples share, as in a table of yes and no, identify nothing and get 0.
+    Plain values that several samples share, as in a table of yes and no, identify nothing and get 0.
     """
     by_value = np.array([_digest(row.astype(np.float32).tobytes()) for row in matrix], np.uint64)
-    by_value[pd.Series(by_value).duplicated(keep=False).to_numpy()] = 0
+    shared = np.flatnonzero(pd.Series(by_value).duplicated(keep=False))
+    by_value[[row for row in shared if not is_distinctive(matrix[row])]] = 0
     by_row = np.array([_digest(f"{origin} {row}".encode()) if origin else 0 for row in attributes.index], np.uint64)
     return np.column_stack([by_value, by_row])
 

@@ -28,6 +28,15 @@ from dt_core.saved import FORMAT_VERSION
 from dt_core.saved.fingerprints import are_among, fingerprints
 from dt_core.saved.new_data import aligned
 
+_OTHER_UNIT = 300  # a factor that no other subject or session would explain
+
+
+def magnitude_of(matrix: np.ndarray) -> float:
+    """0 if there are too few values to tell."""
+    sizes = np.abs(matrix[:: max(1, len(matrix) // 200)].astype(float))
+    sizes = sizes[np.isfinite(sizes)]
+    return float(sizes.mean()) if len(sizes) >= 10 else 0.0
+
 
 @dataclass(frozen=True, eq=False)
 class SavedModel:
@@ -38,6 +47,7 @@ class SavedModel:
     confound_levels: Levels
     job: dict[str, Any]
     seen: np.ndarray  # fingerprints of the samples that it learnt from
+    magnitude: float  # their mean absolute value
 
     def predict(self, samples: Any, attributes: Any = None) -> np.ndarray:
         """Each sample's class or value. Samples are unscaled; `attributes` has any confounds."""
@@ -65,6 +75,8 @@ class SavedModel:
             if name.casefold() == target_of(self.job["analysis"]).casefold():
                 spelling = {value_key(own): own for own in self.classes}
                 table["true"] = [spelling.get(value_key(value), value) for value in attributes[name]]
+        if "true" not in table:
+            log.info('The data has no "%s", so the predictions are not scored.', target_of(self.job["analysis"]))
         table["predicted"] = pd.Index(self.classes)[prediction.labels] if self.classes else prediction.labels
         return table.join(pd.DataFrame(prediction.scores, columns=[f"score_{name}" for name in self.classes]))
 
@@ -76,7 +88,17 @@ class SavedModel:
             )
         with located("the model removes confounds, and needs them in `attributes`"):
             confounds = confound_matrix(attribute_table(attributes, samples.shape), self.confound_levels)
-        matrix = apply_all(self.transforms, self.layout.columns(samples.reshape(len(samples), -1)), confounds)
+        matrix = self.layout.columns(samples.reshape(len(samples), -1))
+        if (
+            (size := magnitude_of(matrix))
+            and self.magnitude
+            and not 1 / _OTHER_UNIT < size / self.magnitude < _OTHER_UNIT
+        ):
+            raise InputError(
+                f"these values are about {size:.2g} in size, and the model's were about {self.magnitude:.2g}. "
+                "Bring them to the same unit, such as volts or microvolts."
+            )
+        matrix = apply_all(self.transforms, matrix, confounds)
         if not np.isfinite(matrix).all():
             raise InputError("the samples have NaN or infinite values in features that the model uses.")
         if isinstance(self.model, LinearRule):
@@ -101,6 +123,7 @@ class SavedModel:
             "transforms": [type(transform).__name__ for transform in self.transforms],
             "confounds": self.confound_levels,
             "job": self.job,
+            "magnitude": self.magnitude,
         }
         arrays = io.BytesIO()
         kept: dict[str, Any] = {} if self.layout.kept is None else {"kept": self.layout.kept}
@@ -154,6 +177,7 @@ def load_saved_model(path: Path, code: Iterable[str | Path] = ()) -> Any:
             description["confounds"],
             description["job"],
             arrays["seen"],
+            description["magnitude"],
         )
 
 
@@ -164,7 +188,8 @@ def _load_network(path: Path, settings: dict[str, Any], code: Iterable[str | Pat
     for file, name in filter(None, (split_reference(layer["layer_type"]) for layer in settings.get("layers", ()))):
         if name not in own:
             raise InputError(f"it has your own layer {name}. Name the file that defines it, as in --code {file}")
-    with explaining_keras("If it has layers of your own, name their file with --code. " * ("builder" in settings)):
+    advice = "Layers of your own need --code, and a Lambda cannot be loaded: make it a subclass of Layer. "
+    with explaining_keras(advice * ("layers" not in settings)):
         return keras.saving.load_model(path, own, compile=False, safe_mode=True)
 
 

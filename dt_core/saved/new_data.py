@@ -12,7 +12,7 @@ from dt_core.data.loading import EXTENSIONS, find_loader, loader_for
 from dt_core.data.parts import Layout
 from dt_core.data.paths import has_fields
 from dt_core.data.sources import names_a_table
-from dt_core.errors import InputError, listing, shape_text
+from dt_core.errors import InputError, listing, log, shape_text
 from dt_core.job.schema import Settings
 
 
@@ -37,7 +37,9 @@ def data_sections(model: Any, path: str) -> Iterator[Settings]:
         del params["mask"]  # voxels are matched by position anyway
     section = {"loader": saved["loader"], "loader_params": params, "prepare": saved.get("prepare", [])}
     yield section
-    bare = {key: value for key, value in params.items() if key != "attributes"}
+    bare = {key: value for key, value in params.items() if key not in ("attributes", "times")}
+    if path.lower().endswith(".npy"):
+        bare.pop("samples", None)
     steps = [step for step in section["prepare"] if step["step"] not in ("recode", "shift")]
     if layout.axes.features:
         bare["features"] = list(layout.axes.features)
@@ -54,6 +56,10 @@ def aligned(dataset: Dataset, layout: Layout) -> np.ndarray:
     if difference := axes_difference(own, wanted, where_both_say=True):
         raise InputError(f"this data and the model's have different {difference}.")
     labels, needed = own.feature_labels(), wanted.feature_labels()
+    if labels is None and needed is not None:
+        log.warning("This data does not name its channels or features, so they are taken to be in the model's order.")
+    if dataset.centred_within and not any(dataset.centred_within):
+        log.warning("The data has no runs, so it was prepared as one. If it holds several, give a job file as DATA.")
     if labels is not None and needed is not None and not labels.equals(needed):
         places = labels.get_indexer(needed)
         used = np.arange(len(needed)) if wanted.channels else layout.columns(np.arange(len(needed)))

@@ -32,7 +32,7 @@ def time_series(
     aligned: bool = False,
     seed: int = 0,
 ) -> TimeSeries:
-    """`events` and as many responses per series, `interval` seconds apart on average. `noise` is in SDs of the signal."""
+    """`events` and as many responses per series, about `interval` seconds apart. `noise` is in the signal's SDs."""
     for kind, value, allowed in (("family", family, PARAMETRIC), ("timing", timing, _TIMINGS)):
         if value not in allowed:
             raise unknown(kind, value, allowed)

@@ -9,7 +9,8 @@ from dt_core.errors import InputError, listing, located
 from dt_core.job.rules import target_kind, target_of
 from dt_core.job.schema import Settings
 from dt_core.machine import row_blocks
-from dt_core.names import grouping_names
+from dt_core.names import as_list, grouping_names
+from dt_core.splits.copies import refuse_copies
 from dt_core.splits.design import Design, dependent_groupings
 from dt_core.stats.metrics import pearson_r
 
@@ -32,6 +33,10 @@ def check_samples(part: Part, settings: Settings) -> None:
             f'{feature_name(part.layout, place)} is "{target}" itself, or a recoding of it. '
             'Remove it from the features (for a table, list it in "attributes").'
         )
+    with located("analysis.group_by"):
+        grouped = [column(part.attributes, name) for name in as_list(settings.get("group_by"))]
+    groups = part.attributes.groupby(grouped).ngroup().to_numpy() if grouped else np.arange(len(values))
+    refuse_copies(part.matrix(), groups, part.attributes.index)
     if settings.get("group_by", "") is None:
         for name in dependent_groupings(part.attributes, target):
             if _is_centred_within(part.matrix(), pd.factorize(part.attributes[name], use_na_sentinel=False)[0], labels):

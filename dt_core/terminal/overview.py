@@ -9,6 +9,9 @@ from dt_core.errors import listing, log, shape_text
 from dt_core.execution.plan import Loop, Plan
 from dt_core.execution.planning import GROUP
 from dt_core.job.rules import target_of
+from dt_core.results.map_result import MapResult
+from dt_core.results.result import Result
+from dt_core.stats.metrics import r2
 from dt_core.terminal.display import say, show_table
 
 _MOST_LOOPS_SHOWN = 6
@@ -43,6 +46,8 @@ def show_plan(plan: Plan) -> None:
         say(f"  Map: {settings['map']['type']}, with those fits at each of {listing(dict.fromkeys(sizes), 5)} places")
     if counts := [loop.permuter.count for loop in plan.loops if loop.permuter]:
         say(f"  Permutations: {listing(dict.fromkeys(counts), 5)}. Smallest possible p: {1 / (max(counts) + 1):.3g}")
+    if 1 < (count := len({view.name for loop in plan.loops for view in loop.views})) < 10:
+        say(f"  Group test: with {count} loop values, its p cannot be below {0.5**count:.3g}")
     say("\nSamples per split (fewest to most, before balancing):")
     show_table(pd.concat([_class_counts(loop) for loop in plan.loops]))
     if plan.layers:
@@ -97,6 +102,21 @@ def show_results(headlines: dict[str, pd.DataFrame], comparisons: dict[str, pd.D
 def show_predictions(table: pd.DataFrame, path: Path) -> None:
     say(f"Wrote {len(table)} predictions to {path}")
     classes = [name.removeprefix("score_") for name in table if name.startswith("score_")]
-    if "true" in table and len(known := table[table["true"].map(str).isin(classes)]):
+    if "true" not in table or "response" in table:
+        return
+    known = table[table["true"].map(str).isin(classes)] if classes else table.dropna()
+    if not len(known):
+        say(f"None of the data's labels is one of the model's classes ({listing(classes)}).")
+    elif classes:
         recall = (known["true"] == known["predicted"]).groupby(known["true"]).mean()
         say(f"Balanced accuracy over the {len(known)} samples of the model's classes: {recall.mean():.4f}")
+    elif known["true"].dtype.kind in "iuf":
+        say(f"R²: {r2(known['true'].to_numpy(float), known['predicted'].to_numpy(float)):.4f}")
+
+
+def show_findings(result: Result) -> None:
+    """What a score alone does not say."""
+    if result.job["analysis"].get("ablate"):
+        show_table(getattr(result, "ablation"))  # noqa: B009
+    if isinstance(result, MapResult):
+        say(f"{result.name}: {result.finding()} Its score below is the mean over the whole map.")

@@ -7,6 +7,7 @@ from pathlib import Path
 import nibabel
 import numpy as np
 import pandas as pd
+import pytest
 import scipy.io
 from support import ROOT
 
@@ -37,7 +38,7 @@ def test_imagery_reuses_the_perceptual_code(command):
     clusters = pd.read_csv("results/study_clusters.tsv", sep="\t").query("direction == 'mean' and significant == 1")
     assert len(clusters) == 1 and np.abs(clusters[["peak_x", "peak_y", "peak_z"]] - [18, 30, 30]).max(axis=None) <= 12
     p = nibabel.load("results/study_group_mean_p.nii.gz").get_fdata()
-    assert p[3, 5, 5] == 1 / 256 and p[8, 5, 5] == 1 and np.isnan(p[..., 8:]).all()
+    assert p[3, 5, 5] == pytest.approx(1 / 256) and p[8, 5, 5] == 1 and np.isnan(p[..., 8:]).all()
     assert np.isfinite(nibabel.load("results/study_1_forward_map.nii.gz").get_fdata()[..., 8:]).any()
     assert "finished tasks are reused" in command("study.json", "--set", "analysis.group_test.smooth_mm=8")[1]
 

@@ -161,9 +161,19 @@ def test_a_planted_effect_is_found_where_it_was_planted():
         (volumes(), {"type": "searchlight"}, 'needs "radius_mm"'),
         (volumes(), {"type": "searchlight", "radius_mm": 1}, "each sphere would be one voxel"),
         (epochs(), TIME | {"window": 50}, "in seconds"),
-        (epochs(), TIME | {"radius_mm": 3}, 'no time key "radius_mm"'),
+        (epochs(), TIME | {"radius_mm": 3}, '"radius_mm" has no effect'),
     ],
 )
 def test_a_map_that_the_data_cannot_support_says_what_to_add(data, spec, message):
     with pytest.raises(InputError, match=message):
         analysis(data, map=spec, **BY_RUN).plan()
+
+
+def test_one_stem_cannot_take_another_s_map_and_a_p_of_5_percent_passes():
+    data = volumes()
+    settings = {"map": SPHERES, "group_by": None, "folds": 2}
+    analysis(data, "ridge", DTOutput(output_filename_stem="a"), loop_over="run", **settings).run()
+    with pytest.raises(InputError, match=r'a_2_map\.nii\.gz belongs to "a"'):
+        analysis(data, "ridge", DTOutput(output_filename_stem="a_2"), **settings).run()
+    table = analysis(data, "ridge", DTOutput(), permutations=19, **settings).run().map
+    assert np.sum(nibabel.load("results/job_map_p.nii.gz").get_fdata() <= 0.05) == np.sum(table.p <= 0.05) > 0

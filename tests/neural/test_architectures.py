@@ -149,3 +149,11 @@ def test_eegnet_on_the_n170(real_data):
     params = {"path": real_data / "n170/epochs.npz", "axes": ["channel", "time"], "times": np.arange(51) / 64}
     data = DTData(loader_params=params, select={"subject": 1})
     assert score(analysis(data, {"architecture": "EEGNet"}, **BY_RUN).run()) >= 0.62
+
+
+def test_a_builder_may_not_hand_out_one_model_twice():
+    import keras
+
+    model = keras.Sequential([keras.Input((20,)), keras.layers.Dense(3)])
+    with pytest.raises(InputError, match="new layers each time"):
+        analysis(blobs(), lambda: model, **BY_RUN).plan()

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import SMALL_NETWORK, analysis, blobs, classic, write_job
+from support import BY_RUN, SMALL_NETWORK, analysis, blobs, classic, write_job
 
 from dt_core.errors import InputError
 from dt_model import DTModel
@@ -57,3 +57,10 @@ def test_predict_matches_columns_by_name_and_needs_no_labels(command):
     assert written.predicted.tolist() == table.category[54:].tolist()
     assert "lacks v3" in command("predict", model, "short.csv")[1]
     assert "trained on 54 of these samples" in command("predict", model, "job.json")[1]
+
+
+def test_data_in_another_unit_is_refused():
+    samples, attributes = blobs()
+    analysis((samples, attributes), output=DTOutput(output_file_types=["trained_model"]), **BY_RUN).run()
+    with pytest.raises(ValueError, match="same unit"):
+        DTModel.load("results/job_trained_model.skops").predict(samples * 1e-6)
