@@ -4,12 +4,13 @@ import sys
 
 import harness
 from classic import smlr, svm
+from deconvolution import cdr
 from loading import loading
 from maps import generalisation, searchlights
 from networks import networks
 from permutations import permutations
 
-ROWS = {row.__name__: row for row in (svm, smlr, networks, permutations, searchlights, generalisation, loading)}
+ROWS = {row.__name__: row for row in (svm, smlr, networks, permutations, searchlights, generalisation, cdr, loading)}
 
 if __name__ == "__main__":
     print(harness.HEADER)

@@ -1,6 +1,6 @@
 """Projects lags onto cubic B-splines in √lag, once. Any smooth kernel's convolution is then a short dot product."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -24,20 +24,13 @@ def _locate(lag: float, window: float, count: int) -> tuple[int, tuple[float, fl
     return first, _cubic(place - first)
 
 
-def splines(lags: np.ndarray, window: float, count: int) -> np.ndarray:
-    """Lags × splines."""
-    place = np.sqrt(lags / window) * (count - 3)
-    first, matrix = np.minimum(place.astype(int), count - 4), np.zeros((len(lags), count))
-    np.put_along_axis(matrix, first[:, None] + np.arange(4), np.column_stack(_cubic.py_func(place - first)), axis=1)
-    return matrix
-
-
 @dataclass(frozen=True)
 class Basis:
     """Its first column is for lags of exactly zero, where a kernel need not be smooth."""
 
     window: float
     count: int
+    mass: tuple[float, ...] = ()  # per column, the share of all lags that fall there
 
     @property
     def width(self) -> int:
@@ -49,7 +42,23 @@ class Basis:
 
     @cached_property
     def _projection(self) -> np.ndarray:
-        return np.linalg.pinv(splines(self.nodes[1:], self.window, self.count)).T
+        return np.linalg.pinv(self.at(self.nodes[1:], self.count))
+
+    def weighed(self, windows: Windows) -> "Basis":
+        some = Windows(*(values[:: 1 + len(values) // 20_000].copy() for values in windows[:3]), windows.event_times)
+        counts = self.design(some, np.empty((len(some.times), 0)), np.ones((len(some.event_times), 1))).sum(axis=0)
+        return replace(self, mass=tuple((counts / max(counts.sum(), 1)).tolist()))
+
+    def at(self, lags: np.ndarray, count: int) -> np.ndarray:
+        """Splines × lags, for any number of splines over this window."""
+        place = np.sqrt(lags / self.window) * (count - 3)
+        first, matrix = np.minimum(place.astype(int), count - 4), np.zeros((count, len(lags)))
+        np.put_along_axis(matrix, first + np.arange(4)[:, None], np.array(_cubic.py_func(place - first)), axis=0)
+        return matrix
+
+    def size(self, curves: np.ndarray) -> np.ndarray:
+        """From values at the nodes to their root mean square over the data's lags."""
+        return np.sqrt(self.project(curves) ** 2 @ np.array(self.mass))[..., None] + 1e-200
 
     def project(self, curves: np.ndarray) -> np.ndarray:
         """From values at the nodes to coefficients, along the last axis."""

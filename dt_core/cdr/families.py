@@ -2,10 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dt_core.errors import InputError
+
+if TYPE_CHECKING:
+    from dt_core.cdr.basis import Basis  # it loads Numba, which reading a formula does not need
 
 _NUDGE = 1e-6
 
@@ -85,7 +89,11 @@ FREE_FORM = {
 
 
 class ParametricShape:
-    """Its values are those that are trained, each on an unbounded scale."""
+    """Its values are those that are trained, each on an unbounded scale.
+
+    While fitting, a curve has unit size at the data's lags, not unit area. Otherwise its coefficient would have to
+    follow every change of shape, and random effects could escape their variance by inflating the curve.
+    """
 
     penalty = None
 
@@ -111,16 +119,23 @@ class ParametricShape:
     def precision(self) -> np.ndarray:
         return np.array([self.parameters[name].prior_sd ** -2 for name in self.trained])
 
-    def curves(self, values: np.ndarray, lags: np.ndarray, window: float) -> np.ndarray:
+    def curves(self, values: np.ndarray, lags: np.ndarray, basis: "Basis") -> np.ndarray:
         """From ... × values to ... × lags."""
-        natural = {name: self.parameters[name].natural(values[..., n, None]) for n, name in enumerate(self.trained)}
         with np.errstate(all="ignore"):  # a trial step that gives NaN is rejected
-            curves = self._function(lags, *(natural.get(name, self.given.get(name)) for name in self.parameters))
+            at_nodes = self._of_unit_area(values, basis.nodes)
+            return (at_nodes if lags is basis.nodes else self._of_unit_area(values, lags)) / basis.size(at_nodes)
+
+    def area(self, values: np.ndarray, basis: "Basis") -> np.ndarray:
+        return 1 / basis.size(self._of_unit_area(values, basis.nodes))[..., 0]
+
+    def _of_unit_area(self, values: np.ndarray, lags: np.ndarray) -> np.ndarray:
+        natural = {name: self.parameters[name].natural(values[..., n, None]) for n, name in enumerate(self.trained)}
+        curves = self._function(lags, *(natural.get(name, self.given.get(name)) for name in self.parameters))
         return np.broadcast_to(curves, (*values.shape[:-1], len(lags)))
 
-    def with_slopes(self, values: np.ndarray, lags: np.ndarray, window: float) -> np.ndarray:
+    def with_slopes(self, values: np.ndarray, lags: np.ndarray, basis: "Basis") -> np.ndarray:
         """From sets × values to sets × (the curve, and its derivative by each value) × lags."""
-        curves = self.curves(values[:, None] + _NUDGE * np.eye(self.size + 1)[:, 1:], lags, window)
+        curves = self.curves(values[:, None] + _NUDGE * np.eye(self.size + 1)[:, 1:], lags, basis)
         with np.errstate(all="ignore"):
             return np.concatenate([curves[:, :1], np.nan_to_num(curves[:, 1:] - curves[:, :1]) / _NUDGE], axis=1)
 
@@ -138,19 +153,21 @@ class FreeShape:
 
     precision = start
 
-    def curves(self, values: np.ndarray, lags: np.ndarray, window: float) -> np.ndarray:
-        return values @ self._bumps(lags, window)
+    def curves(self, values: np.ndarray, lags: np.ndarray, basis: "Basis") -> np.ndarray:
+        return values @ self._bumps(lags, basis)
 
-    def with_slopes(self, values: np.ndarray, lags: np.ndarray, window: float) -> np.ndarray:
-        return (np.vstack([values, np.eye(self.size)]) @ self._bumps(lags, window))[None]
+    def with_slopes(self, values: np.ndarray, lags: np.ndarray, basis: "Basis") -> np.ndarray:
+        return (np.vstack([values, np.eye(self.size)]) @ self._bumps(lags, basis))[None]
 
-    def _bumps(self, lags: np.ndarray, window: float) -> np.ndarray:
-        if self._family == "LCG":
-            edges = window * np.linspace(0, 1, self.size + 1)[:, None] ** 2
-            return np.exp(-(((lags - (edges[1:] + edges[:-1]) / 2) / (0.7 * np.diff(edges, axis=0))) ** 2) / 2)
-        from dt_core.cdr.basis import splines
+    def area(self, values: np.ndarray, basis: "Basis") -> np.ndarray:
+        lags = basis.window * np.linspace(0, 1, 401) ** 2
+        return np.asarray(np.trapezoid(self.curves(values, lags, basis), lags))
 
-        return splines(lags, window, self.size).T
+    def _bumps(self, lags: np.ndarray, basis: "Basis") -> np.ndarray:
+        if self._family != "LCG":
+            return basis.at(lags, self.size)
+        edges = basis.window * np.linspace(0, 1, self.size + 1)[:, None] ** 2
+        return np.exp(-(((lags - (edges[1:] + edges[:-1]) / 2) / (1.2 * np.diff(edges, axis=0))) ** 2) / 2)
 
 
 Shape = ParametricShape | FreeShape

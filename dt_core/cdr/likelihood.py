@@ -89,7 +89,7 @@ class ResponseFitter:
                     halved = [(one + other) / 2 for one, other in zip(new.effects, start.effects, strict=True)]
                     new = replace(new, values=(new.values + start.values) / 2, effects=halved)
                 estimates[which], likelihood = new, reached
-            if settled := abs(likelihood - before) < 0.02 + 1e-6 * len(values):
+            if settled := abs(likelihood - before) < 0.001 + 1e-6 * len(values):
                 break
         return [replace(estimate, converged=bool(settled)) for estimate in estimates if estimate]
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from dt_core.cdr.basis import Basis, splines
+from dt_core.cdr.basis import Basis
 from dt_core.cdr.columns import Encoder
-from dt_core.cdr.curves import response_curve, standard_errors
+from dt_core.cdr.curves import basis_error, lasts
 from dt_core.cdr.distributions import Normal
 from dt_core.cdr.families import FreeShape
-from dt_core.cdr.likelihood import ResponseFitter, predictors_of
+from dt_core.cdr.likelihood import ResponseFitter, predictors_of, rows_for
 from dt_core.cdr.recipe import Cdr
-from dt_core.cdr.solver import Estimate
+from dt_core.cdr.solver import Estimate, Problem, robust_covariance
 from dt_core.cdr.structure import Rows, Structure, constant_structure, lay_out
 from dt_core.cdr.timeline import Timeline, Windows
 from dt_core.errors import InputError, RunError, located
@@ -22,7 +22,7 @@ from dt_core.machine import require_memory
 
 MAX_JOINT_EFFECTS = 5000
 _MOST_DOUBLINGS, _MOST_SPLINES, _MOST_PRODUCTS = 5, 119, 3e10
-_ALIVE, _BASIS_ERROR = 0.005, 0.003  # of a curve's peak; of its norm
+_BASIS_ERROR = 0.003
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +97,7 @@ class Inputs:
             )
         ]
         windows = self.timeline.windows(order, basis.window, self.recipe.history_length)
+        basis = basis if basis.mass else basis.weighed(windows)
         return Design(
             Rows(basis.design(windows, self.plain[order], self.predictors), self.levels[order], basis), order, windows
         )
@@ -143,13 +144,14 @@ class Training:
             self._fitter = ResponseFitter(
                 recipe.distribution, self.design.rows, compressible=structure.is_linear_in_design
             )
+            basis = self.design.rows.basis
             linear = self._fit(structures_for(recipe, structure), warm)
-            alive, error = _shortcomings(linear, basis)
+            alive, error = self._shortcomings(linear)
             may_grow = basis.window < inputs.first_window * 2**_MOST_DOUBLINGS and inputs.affords(2 * basis.window)
             if alive and basis.window < longest and may_grow:
-                basis = replace(basis, window=min(2 * basis.window, longest))
+                basis = Basis(min(2 * basis.window, longest), basis.count)
             elif error > _BASIS_ERROR and basis.count < _MOST_SPLINES:
-                basis = replace(basis, count=2 * basis.count - 3)
+                basis = Basis(basis.window, 2 * basis.count - 3)
             else:
                 break
             # A free shape's values belong to its window.
@@ -171,6 +173,27 @@ class Training:
     def constant(self) -> Fitted:
         """What the model has to beat."""
         return self._fit([constant_structure()] * len(self.whole.structures), None)
+
+    def robust_covariance(self, fitted: Fitted, response: int, which: int, units: np.ndarray) -> np.ndarray:
+        """Of one of the distribution's parameters. `units` has a number for every response of the timeline."""
+        structure, estimate, order = fitted.structures[which], fitted.estimates[response][which], self.design.order
+        etas, rows = fitted.predictors(response, self.inputs, self.design)[0], rows_for(structure, self.design.rows)
+        residuals, weights = fitted.distribution.working(self.responses[response, order], etas, which)
+        own = structure.evaluate(estimate.values, estimate.effects, rows, slopes=False)[0]
+        problem = Problem(rows, own + residuals, np.sqrt(weights * estimate.dispersion), 0.0, len(order))
+        return robust_covariance(structure, problem, estimate, np.unique(units[order], return_inverse=True)[1])
+
+    def _shortcomings(self, fitted: Fitted) -> tuple[bool, float]:
+        """Whether any curve is clearly not zero at the window's end, and the worst error of a curve in the basis."""
+        basis, alive, worst = self.design.rows.basis, False, 0.0
+        terms = [term for term in fitted.structures[0].terms if len(term.convolved) == 1]
+        for response, (mean, *_) in enumerate(fitted.estimates):
+            worst = max([worst, *(basis_error(term, mean.values, mean.covariance, basis) for term in terms)])
+            if not alive and (lasting := [term for term in terms if lasts(term, mean.values, mean.covariance, basis)]):
+                # Slow noise makes a tail look surer than it is.
+                robust = self.robust_covariance(fitted, response, 0, self.inputs.timeline.units())
+                alive = any(lasts(term, mean.values, robust, basis) for term in lasting)
+        return alive, worst
 
     def _fit(self, structures: list[Structure], warm: Fitted | None, networks: list[Any] | None = None) -> Fitted:
         fitted = Fitted(self.inputs.recipe.distribution, structures, [], networks or [])
@@ -214,20 +237,3 @@ def _carried(estimates: list[Estimate], old: Structure, new: Structure) -> Estim
         if mean.dispersion == 1 and len(estimates) > 1
         else mean.dispersion,
     )
-
-
-def _shortcomings(fitted: Fitted, basis: Basis) -> tuple[bool, float]:
-    """Whether a curve is clearly not zero at the window's end, and the worst error of a clear curve in this basis."""
-    lags, alive, worst = basis.window * np.linspace(0, 1, 401)[1:] ** 2, False, 0.0
-    matrix, last = splines(lags, basis.window, basis.count), lags > 0.8 * basis.window
-    for estimates in fitted.estimates:
-        for term in (term for term in fitted.structures[0].terms if len(term.convolved) == 1):
-            curve, slopes = response_curve(term, estimates[0].values, lags, basis.window)
-            clearness = np.abs(curve) / np.maximum(standard_errors(slopes, estimates[0].covariance), 1e-300)
-            alive |= np.mean(clearness[last] ** 2) > 9 and np.abs(curve[last]).mean() > _ALIVE * np.abs(curve).max()
-            if clearness.max() > 5:
-                through_basis = (
-                    matrix @ basis.project(response_curve(term, estimates[0].values, basis.nodes, basis.window)[0])[1:]
-                )
-                worst = max(worst, np.sqrt(np.sqrt(lags) @ (through_basis - curve) ** 2 / (np.sqrt(lags) @ curve**2)))
-    return alive, worst

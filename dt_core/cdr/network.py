@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from dt_core.cdr.basis import splines, superpose
+from dt_core.cdr.basis import Basis, superpose
 from dt_core.cdr.model import Design, Inputs
 from dt_core.cdr.structure import Structure
 from dt_core.cdr.timeline import Windows
@@ -48,10 +48,10 @@ class Ensemble:
         pieces = np.array_split(features, -(-len(features) // 4096))
         return self.gain * np.concatenate([np.asarray(self.model(piece), float) for piece in pieces])
 
-    def at_lags(self, values: np.ndarray, lags: np.ndarray, window: float) -> np.ndarray:
+    def at_lags(self, values: np.ndarray, lags: np.ndarray, basis: Basis) -> np.ndarray:
         """Members × events × lags, for events at the usual time."""
         curves = self.curves(values, np.full(len(values), self.centres[-1]))
-        return curves.transpose(2, 0, 1) @ splines(lags, window, N_SPLINES).T
+        return curves.transpose(2, 0, 1) @ basis.at(lags, N_SPLINES)
 
     def predict(self, inputs: Inputs, design: Design) -> np.ndarray:
         curves = self.curves(inputs.predictors[:, self.columns], inputs.timeline.event_clock).mean(

@@ -121,6 +121,8 @@ def solve(
             step, moves = equations.solve(*pulls, damping)
             values = estimate.values.copy()
             values[free] += step
+            _shorten_leaps(structure, estimate.values, values)
+            step = (values - estimate.values)[free]
             trial = replace(estimate, values=values, effects=list(map(np.add, estimate.effects, moves)))
             prediction = structure.evaluate(values, trial.effects, problem.rows, slopes=False)[0]
             error = np.sum(((problem.target - prediction) * problem.roots) ** 2)
@@ -166,6 +168,15 @@ def robust_covariance(structure: Structure, problem: Problem, estimate: Estimate
     covariance = np.zeros_like(prior)
     covariance[np.ix_(free, free)] = between + influence.T @ influence * count / max(count - 1, 1)
     return covariance
+
+
+def _shorten_leaps(structure: Structure, old: np.ndarray, new: np.ndarray) -> None:
+    """One long step can lower the error and yet land on a spike, from which there is no way back."""
+    for curve in structure.curves:
+        change = (new - old)[curve.span]
+        new[curve.span] = old[curve.span] + change / np.max(
+            3 * np.abs(change) * np.sqrt(curve.shape.precision()), initial=1
+        )
 
 
 def _prior(structure: Structure, estimate: Estimate) -> np.ndarray:

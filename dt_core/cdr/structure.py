@@ -130,7 +130,7 @@ class Structure:
             for n in groupings:
                 levels = rows.levels[[run.start for run in runs], n]
                 sets += padded[n][np.ix_(levels, np.searchsorted(self.random[n], curve.span))]
-            at_nodes = (sets, basis.nodes, basis.window)
+            at_nodes = (sets, basis.nodes, basis)
             tables = basis.project(
                 curve.shape.with_slopes(*at_nodes) if slopes else curve.shape.curves(*at_nodes)[:, None]
             )

@@ -1,22 +1,23 @@
 """The tables of a model fitted to all the responses: its curves and coefficients, with 95% intervals."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dt_core.cdr.curves import response_curve, standard_errors
-from dt_core.cdr.families import ParametricShape
-from dt_core.cdr.likelihood import rows_for
+from dt_core.cdr.curves import integral, response_curve, standard_errors
+from dt_core.cdr.families import PARAMETRIC, ParametricShape
 from dt_core.cdr.model import Training
-from dt_core.cdr.solver import Estimate, Problem, robust_covariance
+from dt_core.cdr.solver import Estimate
 from dt_core.cdr.structure import Structure, Term
 
 POPULATION = "population"
 _N_LAGS, _N_VALUES, _MOST_CROSSED = 121, 9, 6
+_NUDGE = 1e-6
 _FIELDS = ["response", "parameter", "level", "term"]
 _INTERVAL = ["estimate", "lower", "upper"]
 
@@ -38,10 +39,9 @@ class Tables:
     def __init__(self, training: Training, units: np.ndarray) -> None:
         from scipy.special import stdtrit
 
-        self._training, self._window = training, training.design.rows.basis.window
-        self._lags = np.array([float(f"{lag:.4g}") for lag in self._window * np.linspace(0, 1, _N_LAGS) ** 2])
-        units = np.unique(units[training.design.order], return_inverse=True)[1]
-        self._quantile = float(stdtrit(max(units.max(), 1), 0.975))
+        self._training, self._basis = training, training.design.rows.basis
+        self._lags = np.array([float(f"{lag:.4g}") for lag in self._basis.window * np.linspace(0, 1, _N_LAGS) ** 2])
+        self._quantile = float(stdtrit(max(len(np.unique(units[training.design.order])) - 1, 1), 0.975))
         self._parts = list(self._all_parts(units))
 
     def irf(self) -> pd.DataFrame:
@@ -55,7 +55,7 @@ class Tables:
                 own = term.convolved[0][1]
                 for levels, values in self._by_level(part, [term.coefficient, *own.span]):
                     curves = values[:, [term.coefficient]] * own.shape.curves(
-                        values[:, own.span], self._lags, self._window
+                        values[:, own.span], self._lags, self._basis
                     )
                     each = {"level": np.repeat(levels, _N_LAGS), "lag": np.tile(self._lags, len(levels))}
                     tables.append(pd.DataFrame(names | each | {"estimate": (curves + added).ravel()}))
@@ -84,7 +84,7 @@ class Tables:
                     events[:, other] = usual[other] if other == place else other_value
                     events[1:, place] = values
                     members, steps = (
-                        part.network.at_lags(events, self._lags, self._window),
+                        part.network.at_lags(events, self._lags, self._basis),
                         (values - usual[place])[:, None],
                     )
                     members = members[:, 1:] - members[:, :1]
@@ -111,7 +111,13 @@ class Tables:
         design, tables = self._training.design, []
         for part in (part for part in self._parts if part.names["parameter"] == "mean"):
             slopes = part.structure.evaluate(part.estimate.values, part.estimate.effects, design.rows, slopes=True)[1]
-            columns = {f"convolved_{name}": slopes[term.coefficient] for name, term in _curved_terms(part.structure)}
+            columns = {}
+            for name, term in _curved_terms(part.structure):
+                ((_, curve),) = term.convolved
+                area = (
+                    curve.shape.area(part.estimate.values[curve.span], self._basis) if curve.family in PARAMETRIC else 1
+                )
+                columns[f"convolved_{name}"] = slopes[term.coefficient] / area
             samples = self._training.inputs.timeline.responses.index[design.order]
             tables.append(
                 pd.DataFrame({"response": part.names["response"], "sample": samples} | columns).sort_values("sample")
@@ -121,20 +127,10 @@ class Tables:
     def _all_parts(self, units: np.ndarray) -> Iterator[_Part]:
         training, fitted = self._training, self._training.whole
         for number, response in enumerate(training.inputs.recipe.formula.responses):
-            values, etas = (
-                training.responses[number, training.design.order],
-                fitted.predictors(number, training.inputs, training.design)[0],
-            )
             for which, (structure, estimate) in enumerate(
                 zip(fitted.structures, fitted.estimates[number], strict=True)
             ):
-                (residuals, weights), rows = (
-                    fitted.distribution.working(values, etas, which),
-                    rows_for(structure, training.design.rows),
-                )
-                own = structure.evaluate(estimate.values, estimate.effects, rows, slopes=False)[0]
-                problem = Problem(rows, own + residuals, np.sqrt(weights * estimate.dispersion), 0.0, len(values))
-                covariances = (estimate.covariance, robust_covariance(structure, problem, estimate, units))
+                covariances = (estimate.covariance, training.robust_covariance(fitted, number, which, units))
                 names = {"response": str(response), "parameter": fitted.distribution.parameters[which]}
                 yield _Part(
                     names,
@@ -149,7 +145,7 @@ class Tables:
         return np.maximum(*(standard_errors(slopes, covariance) for covariance in part.covariances))
 
     def _curve(self, part: _Part, term: Term) -> tuple[np.ndarray, np.ndarray]:
-        curve, slopes = response_curve(term, part.estimate.values, self._lags, self._window)
+        curve, slopes = response_curve(term, part.estimate.values, self._lags, self._basis)
         return curve, self._errors(part, slopes)
 
     def _interval(self, estimate: np.ndarray, error: np.ndarray) -> dict[str, np.ndarray]:
@@ -165,7 +161,7 @@ class Tables:
         seen = inputs.predictors[inputs.seen_events][:, part.network.columns]
         events = seen[:: max(1, len(seen) // 1000)]
         design = events if not np.ptp(events, axis=0).all() else np.column_stack([events, np.ones(len(events))])
-        members = np.linalg.pinv(design)[place] @ part.network.at_lags(events, self._lags, self._window)
+        members = np.linalg.pinv(design)[place] @ part.network.at_lags(events, self._lags, self._basis)
         return members.mean(axis=0), members.std(axis=0, ddof=1)
 
     def _by_level(self, part: _Part, wanted: list[int]) -> Iterator[tuple[list[str], np.ndarray]]:
@@ -179,45 +175,47 @@ class Tables:
                 yield [f"{name}={level}" for level in self._training.inputs.encoder.groups[name]], values
 
     def _rows(self, part: _Part, term: Term) -> Iterator[dict[str, Any]]:
-        values, curve = part.estimate.values, term.convolved[0][1] if len(term.convolved) == 1 else None
-        names = {
-            "term": term.name,
-            "family": curve.family if curve else "product" if term.convolved else "lag zero",
-            "fixed": 0,
-        }
-        entries: list[tuple[str, int, Any]] = [("coefficient", term.coefficient, np.positive)]
+        curve = term.convolved[0][1] if len(term.convolved) == 1 else None
+        names = {"term": term.name, "family": curve.family if curve else "product" if term.convolved else "lag zero"}
+        if part.names["parameter"] == "spread" and part.structure.size == 1:
+            rows = list(self._parameter_rows(part, "sd", 0, np.exp))
+        else:
+            rows = list(self._coefficient_rows(part, term))
         if curve and isinstance(shape := curve.shape, ParametricShape):
-            entries += [
-                (name, n, shape.parameters[name].natural) for name, n in zip(shape.trained, curve.span, strict=True)
-            ]
+            for name, number in zip(shape.trained, curve.span, strict=True):
+                rows += self._parameter_rows(part, name, number, shape.parameters[name].natural)
             for name in (name for name in shape.given if name not in shape.trained):
-                yield names | {"level": POPULATION, "name": name, "estimate": shape.given[name], "fixed": 1}
-        elif curve:
-            heights, slopes = response_curve(term, values, self._lags, self._window)
-            area = np.trapezoid(heights + self._network_slope(part, term)[0], self._lags)
-            interval = self._interval(area, self._errors(part, np.trapezoid(slopes, self._lags)[:, None]))
-            yield names | {"level": POPULATION, "name": "area"} | {key: own[0] for key, own in interval.items()}
-            entries = [("gain", term.coefficient, np.positive)]
-        elif part.names["parameter"] == "spread" and part.structure.size == 1:
-            entries = [("sd", 0, np.exp)]
-        for name, number, natural in entries:
-            ends = self._interval(values[[number]], self._errors(part, np.eye(len(values))[:, [number]]))
-            estimate, *limits = (float(natural(end[0])) for end in ends.values())
-            if name != "gain":
-                yield (
-                    names
-                    | {"level": POPULATION, "name": name}
-                    | dict(zip(_INTERVAL, (estimate, *sorted(limits)), strict=True))
-                )
-            for grouping, varying, variances in zip(
-                part.structure.varying, part.structure.random, part.estimate.variances, strict=True
-            ):
-                for spread in np.sqrt(variances[varying == number]):
-                    width = abs(natural(values[number] + spread) - natural(values[number] - spread)) / 2
-                    yield names | {"level": f"SD over {grouping}", "name": name, "estimate": width}
-            for levels, own in self._by_level(part, [number]):
-                for level, value in zip(levels, natural(own[:, number]), strict=True):
-                    yield names | {"level": level, "name": name, "estimate": value}
+                rows.append({"level": POPULATION, "name": name, "estimate": shape.given[name], "fixed": 1})
+        return (names | {"fixed": 0} | row for row in rows)
+
+    def _coefficient_rows(self, part: _Part, term: Term) -> Iterator[dict[str, Any]]:
+        values, of = part.estimate.values, partial(integral, term, basis=self._basis)
+        slopes = (of(values + _NUDGE * np.eye(len(values))) - of(values)) / _NUDGE
+        added = np.trapezoid(self._network_slope(part, term)[0], self._lags) if len(term.convolved) == 1 else 0.0
+        interval = self._interval(of(values) + added, self._errors(part, slopes[:, None]))
+        yield {"level": POPULATION, "name": "coefficient"} | {key: own[0] for key, own in interval.items()}
+        yield from self._random_rows(part, "coefficient", term.coefficient, lambda own: of(own) + added)
+
+    def _parameter_rows(
+        self, part: _Part, name: str, number: int, natural: Callable[..., Any]
+    ) -> Iterator[dict[str, Any]]:
+        """Its interval is symmetric on the unbounded scale."""
+        values = part.estimate.values
+        ends = self._interval(values[[number]], self._errors(part, np.eye(len(values))[:, [number]]))
+        estimate, *limits = (float(natural(end[0])) for end in ends.values())
+        yield {"level": POPULATION, "name": name} | dict(zip(_INTERVAL, (estimate, *sorted(limits)), strict=True))
+        yield from self._random_rows(part, name, number, lambda own: natural(own[..., number]))
+
+    def _random_rows(self, part: _Part, name: str, number: int, of: Callable[..., Any]) -> Iterator[dict[str, Any]]:
+        structure, estimate = part.structure, part.estimate
+        for grouping, varying, variances in zip(structure.varying, structure.random, estimate.variances, strict=True):
+            for step in np.sqrt(variances[varying == number, None]) * (np.arange(structure.size) == number):
+                spread = abs(of(estimate.values + step) - of(estimate.values - step)) / 2
+                yield {"level": f"SD over {grouping}", "name": name, "estimate": float(spread)}
+        for levels, own in self._by_level(part, [number]):
+            yield from (
+                {"level": level, "name": name, "estimate": value} for level, value in zip(levels, of(own), strict=True)
+            )
 
 
 def _curved_terms(structure: Structure) -> list[tuple[str, Term]]:

@@ -14,7 +14,6 @@ from dt_core.execution.planning import Subset, plan_loop
 from dt_core.job.schema import Settings
 from dt_core.splits.design import dependent_groupings
 
-_FEWEST_SERIES, _STRETCHES = 20, 40  # for tests and bands
 _OWN_GROUPS = "series or stretch"
 
 
@@ -23,7 +22,7 @@ def plan_cdr_loop(index: int, subset: Subset, settings: Settings, recipes: list[
     assert isinstance(recipe, Cdr)
     with located("data"):
         timeline = Timeline(part.attributes, part.matrix(), part.layout.axes)
-    units = timeline.units(_FEWEST_SERIES, _STRETCHES)
+    units = timeline.units()
     if not settings.get("group_by"):
         if "group_by" not in settings:
             _require_plain_series(timeline, part.layout.axes.series or ())

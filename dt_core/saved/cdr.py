@@ -28,7 +28,7 @@ def cdr_archive(training: Training, job: Settings) -> bytes:
         "job": job,
         "encoder": asdict(training.inputs.encoder),
         "zero_lags": training.inputs.zero_lags,
-        "basis": [basis.window, basis.count],
+        "basis": [basis.window, basis.count, basis.mass],
         "estimates": [[vars(estimate) | {"covariance": []} for estimate in own] for own in fitted.estimates],
         "networks": [{each.name: getattr(own, each.name) for each in fields(own)} for own in fitted.networks],
     }
