@@ -72,8 +72,9 @@ def _ours(name):
     """Compiling the graph is in the time; importing Keras is not."""
     analysis = analysis_of(*_data(name), {"layers": NETWORKS[name]}, SETTINGS)
     splits = [(split.train, split.test) for split in analysis.plan().loops[0].splits[0]]
-    seconds, fits = timed(lambda: analysis.run().acc_summary, repeats=3)
-    return seconds / FOLDS, fits["accuracy"][:BASELINE_FOLDS].mean(), splits[:BASELINE_FOLDS]
+    seconds, fits = timed(lambda: analysis.run().acc_summary, repeats=1 if name.startswith(("EEGNet", "GRU")) else 3)
+    count = 1 if name.startswith("EEGNet") else BASELINE_FOLDS  # its baseline takes a minute a fold
+    return seconds / FOLDS, fits["accuracy"][:count].mean(), splits[:count]
 
 
 def _keras(name, splits, steps_per_execution):

@@ -79,7 +79,7 @@ class Equations:
 
         inverse_blocks = np.linalg.inv(damped(self._blocks))
         carried = inverse_blocks @ self._border
-        return inverse_blocks, carried, damped(self._dense) - np.tensordot(self._border, carried, [(0, 1), (0, 1)])
+        return inverse_blocks, carried, damped(self._dense) - np.tensordot(self._border, carried, ((0, 1), (0, 1)))
 
     def _parted(self, dense: np.ndarray, main: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         parts, start = [], self._n_fixed

@@ -276,7 +276,7 @@ def _check(formula: Formula) -> None:
     for response in formula.responses:
         if response.column.casefold() in map(str.casefold, formula.columns()) or "factor" in response.transforms:
             raise InputError(f"{response} is a response, so it cannot also be a predictor or a factor.")
-    fixed, tied = {identity(term) for term in formula.terms}, {}
+    fixed, tied = {identity(term) for term in formula.terms}, dict[str, Kernel]()
     for group, terms in formula.random.items():
         for term in terms:
             if identity(term) not in fixed:

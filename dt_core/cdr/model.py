@@ -200,7 +200,7 @@ class Training:
         for number, values in enumerate(self.responses[:, self.design.order]):
             if self._cancelled.is_set():
                 raise RunError("the run was cancelled.")
-            start = warm and _carried(warm.estimates[number], warm.structures[0], structures[0])
+            start = _carried(warm.estimates[number], warm.structures[0], structures[0]) if warm else None
             estimates = self._fitter.fit(structures, values, fitted.offset(number, self.inputs, self.design), start)
             if not all(np.isfinite(estimate.values).all() for estimate in estimates):
                 raise RunError("the fit diverged. Give the shapes starting values, or use fewer terms.")

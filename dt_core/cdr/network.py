@@ -33,7 +33,7 @@ class Ensemble:
 
     @cached_property
     def model(self) -> Any:
-        model = _build(len(self.columns), *self.sizes, seed=0)
+        model = _build(len(self.columns), self.sizes, seed=0)
         model.set_weights(self.weights)
         return model
 
@@ -60,7 +60,8 @@ class Ensemble:
         return _summed(design.windows, design.rows.basis.window, curves)[:, 0]
 
 
-def _build(n_predictors: int, layers: int, units: int, members: int, seed: int) -> Any:
+def _build(n_predictors: int, sizes: list[int], seed: int) -> Any:
+    layers, units, members = sizes
     with seeded(seed):
         inputs = keras.Input((2 * n_predictors + 1,))
         flow, equation = inputs[:, : n_predictors + 1], "ei,mih->emh"
@@ -123,7 +124,7 @@ def train_network(
     held = (rng.permutation(n_batches) % max(5, sizes[2]))[:, None] == np.arange(sizes[2])
     features, width = ensemble.features(values, clock), max(len(batch.events) for batch in batches)
     weights = weights / weights.mean()
-    model = _build(len(columns), *sizes, seed=seed)
+    model = _build(len(columns), sizes, seed=seed)
     model.compile(
         keras.optimizers.Adam(0.005), lambda slopes, curves: keras.ops.sum(slopes * curves), jit_compile=False
     )

@@ -102,7 +102,7 @@ class Structure:
         for term in self.terms:
             coefficient = values[term.coefficient]
             for number, (own, varying) in enumerate(zip(padded, self.random, strict=True)):
-                for place in np.flatnonzero(varying == term.coefficient):
+                for place in np.flatnonzero(varying == term.coefficient).tolist():
                     coefficient = coefficient + own[rows.levels[:, number], place]
             factors = [convolved[use][0] for use in term.convolved]
             if term.plain or not factors:
@@ -148,7 +148,7 @@ def constant_structure() -> Structure:
 
 
 def lay_out(formula: Formula, encoder: Encoder, timeline: Timeline, *, zero_lags: bool) -> Structure:
-    structure, curves, laid = Structure(), dict[object, Curve](), {}
+    structure, curves, laid = Structure(), dict[object, Curve](), dict[object, list[Term]]()
 
     def allot(count: int) -> np.ndarray:
         structure.size += count

@@ -94,7 +94,7 @@ def lda_rule(residuals: np.ndarray, train: Examples, shrinkage: float | str) -> 
         members *= np.sqrt(priors[label] * (1 - amount) / members.shape[-2])[..., None]
         means[..., label] = mean - centre
     weights = _solve_covariance(residuals, diagonal, means)
-    intercept = np.log(priors) - np.vecdot(means, weights, axis=-2) / 2 - np.vecmat(centre, weights)
+    intercept = np.log(priors) - np.vecdot(means.mT, weights.mT) / 2 - np.vecmat(centre, weights)
     return LinearRule(weights, intercept, "softmax")
 
 

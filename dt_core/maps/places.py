@@ -34,7 +34,7 @@ class Places(ABC):
 
     def layout_at(self, place: int) -> Layout:
         """What a model of one place sees."""
-        return flat_layout(np.count_nonzero(self.members(place, place + 1) != NO_FEATURE))
+        return flat_layout(int(np.sum(self.members(place, place + 1) != NO_FEATURE)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -47,6 +47,6 @@ def _balanced_mean(labels: Any, weights: Any, values: Any) -> Any:
 
 def similarity_head(embeddings: np.ndarray, labels: np.ndarray, n_classes: int) -> Any:
     """Each class's sum is divided by its size, or the largest class would always win."""
-    head, members = ClassSimilarity(*embeddings.shape, n_classes), np.eye(n_classes)[labels]
+    head, members = ClassSimilarity(len(embeddings), embeddings.shape[1], n_classes), np.eye(n_classes)[labels]
     head.set_weights([embeddings, members / members.sum(axis=0)])
     return head

@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -84,4 +84,4 @@ def _estimate(saved: dict[str, Any]) -> Estimate:
 def _network(saved: dict[str, Any]) -> Any:
     from dt_core.cdr.network import Ensemble
 
-    return Ensemble(**saved | {"weights": [np.array(own, np.float32) for own in saved["weights"]]})
+    return replace(Ensemble(**saved), weights=[np.array(own, np.float32) for own in saved["weights"]])

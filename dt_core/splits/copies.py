@@ -19,7 +19,7 @@ def refuse_copies(matrix: np.ndarray, groups: np.ndarray, names: pd.Index) -> No
     keys = np.nan_to_num(probe.astype(float)) @ np.cos(np.arange(probe.shape[1]))
     first: dict[int, int] = {}
     pairs = []
-    for row in np.flatnonzero(pd.Series(keys.astype(np.float32)).duplicated(keep=False)):
+    for row in np.flatnonzero(pd.Series(keys.astype(np.float32)).duplicated(keep=False)).tolist():
         twin = first.setdefault(hash(matrix[row].tobytes()), row)
         if groups[twin] != groups[row] and is_distinctive(matrix[row]):
             pairs.append((names[twin], names[row]))

@@ -210,7 +210,7 @@ def test_workers_with_another_version_get_no_work(command):
         file.write("# changed\n")
     with dask_cluster(1, Path("other").resolve()) as (address, _):
         status, text = command(write_job(), "--cluster", address)
-    assert status == 2 and "workers need this toolbox" in text and not Path("results").exists()
+    assert status == 2 and "this toolbox, version" in text and not Path("results").exists()
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from support import blobs, class_scores, score
 
 from dt_core.errors import InputError
 from dt_core.job.original import translate
+from dt_core.neural.form import Form
 from dt_job import DTJob
 
 LAB_LOADER = """
@@ -41,7 +42,7 @@ def test_published_networks_run_unchanged_with_their_parameter_counts(published,
     Path("loaders/lab.py").write_text(LAB_LOADER)
     job = DTJob(published / f"{name}.json")
     plan = job.analyses[0].plan()
-    model = plan.learner.build((plan.loops[0].part.layout.shape, 3), seed=0)
+    model = plan.learner.build((Form.of(plan.loops[0].part.layout), 3), seed=0)
     assert (sum(np.prod(weight.shape) for weight in model.trainable_weights), model.count_params()) == (
         trainable,
         total,

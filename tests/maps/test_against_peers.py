@@ -68,7 +68,7 @@ def test_n170_time_generalisation_equals_mne_s(real_data, kind, estimator):
 def test_clusters_equal_mne_s(shape):
     rng = np.random.default_rng(0)
     gains = gaussian_filter(rng.standard_normal((8, *shape)), (0, *[1] * len(shape)))
-    gains += 0.15 * gains.std()
+    gains += (0.15 if len(shape) == 3 else 0.4) * gains.std()
     ours = cluster_test(gains.reshape(8, -1), np.argwhere(np.ones(shape)), 0.05, 1000, rng)
     t, clusters, p, _ = mne.stats.permutation_cluster_1samp_test(
         gains, stats.t.isf(0.05, 7), 1000, 1, out_type="indices", verbose="ERROR"

@@ -74,7 +74,12 @@ def test_training_equals_fit_with_a_short_last_batch(case):
     engine.train_epoch(on_device, np.arange(37), 16, (0, 0))  # an earlier fit, which must leave no trace
     engine.restore([variable.numpy() for variable in theirs.variables])
     engine.reset_optimizer()
-    theirs.compile(new_optimizer(), "sparse_categorical_crossentropy", metrics=["accuracy"], jit_compile=False)
+    theirs.compile(
+        new_optimizer(),
+        "sparse_categorical_crossentropy",
+        metrics=["accuracy"],
+        jit_compile=keras.backend.backend() == "jax",
+    )
     for _ in range(3):
         order = rng.permutation(37)
         inputs, labels, weights = (values[order] for values in data)
