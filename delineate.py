@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from dt_core import __version__
-from dt_core.errors import DelineateError, InputError, located, log, quietly, suggestion
+from dt_core.errors import DelineateError, InputError, counted, events, import_extra, located, log, quietly, suggestion
 from dt_core.job.reading import parse_change
 from dt_core.names import portable
-from dt_core.terminal.display import messages, progress_bar, say, show_table, showing_messages
+from dt_core.terminal.display import messages, progress_bar, say, show_events, show_table, showing_messages
 
 INTERRUPTED = 130
 
@@ -24,6 +24,8 @@ def run(arguments: argparse.Namespace) -> int:
     job, results, errors = _read_job(arguments), {}, []
     from dt_core.terminal.overview import show_findings, show_results
 
+    if arguments.events:
+        show_events()
     options = {"workers": arguments.workers, "cluster": arguments.cluster, "shard": arguments.shard}
     name = job.analyses[0].name if len(job.analyses) == 1 else f"{len(job.analyses)} analyses"
     with progress_bar(name, quiet=arguments.quiet) as progress, closing(job.outcomes(progress, **options)) as outcomes:
@@ -34,7 +36,11 @@ def run(arguments: argparse.Namespace) -> int:
                 results[analysis] = outcome.headline  # whole results would pile up in a long batch
                 if not arguments.quiet:
                     show_findings(outcome)
-                log.info("%s: results are in %s", analysis.name, analysis.output.folder / f"{analysis.name}_*")
+                page = next((path for path in outcome.files if path.suffix == ".html"), None)
+                if page:
+                    events.debug("report", {"path": str(page.resolve())})
+                where = analysis.output.folder / f"{analysis.name}_*"
+                log.info("%s: results are in %s%s", analysis.name, where, f"; open {page}" if page else "")
     if results and not arguments.quiet:
         show_results(
             {analysis.name: results[analysis] for analysis in job.analyses if analysis in results}, job.comparisons
@@ -97,6 +103,28 @@ def predict(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def report(arguments: argparse.Namespace) -> int:
+    """Rebuild a folder's reports from its results, and write an overview of all that was tried."""
+    from dt_output import DTOutput
+
+    count, overview = DTOutput.rebuild_reports(arguments.folder)
+    say(f"Wrote {overview}, and the report of {counted(count, 'result')}.")
+    return 0
+
+
+def gui(arguments: argparse.Namespace) -> int:
+    """Build and run jobs in a browser."""
+    import_extra("nicegui", "gui")
+    from dt_core.gui.server import DTGui
+    from dt_data import DTData
+    from dt_job import DTJob
+
+    window = DTGui(DTJob, DTData, [sys.executable, str(Path(__file__).resolve())], arguments.job, arguments.port)
+    say(f"Open {window.address}\nKeep that address to yourself: whoever has it can run code as you. Ctrl-C stops.")
+    window.run(open_browser=not arguments.no_browser)
+    return 0
+
+
 def init(arguments: argparse.Namespace) -> int:
     """Write a first job for a data file, or copy the sample jobs and data here."""
     if arguments.data:
@@ -117,7 +145,10 @@ def simulate(arguments: argparse.Namespace) -> int:
     return 0
 
 
-COMMANDS = {command.__name__: command for command in (run, check, status, summarize, compare, predict, init, simulate)}
+COMMANDS = {
+    command.__name__: command
+    for command in (run, check, status, summarize, compare, predict, report, gui, init, simulate)
+}
 
 
 def _write_first_job(name: str) -> int:
@@ -209,13 +240,18 @@ def _parser() -> argparse.ArgumentParser:
         add[name]("--confirm", action="store_true", help="train on the rest, and test on the holdout")
     add["run"]("--workers", type=int, metavar="N", help="the most tasks at once; one per granted core unless told")
     add["run"]("--cluster", metavar="WHERE", help="tcp://host:port of a Dask scheduler, or a cluster file")
+    add["run"]("--events", action="store_true", help="also print progress and losses as lines of JSON")
     add["run"]("--shard", metavar="I/N", help="do the I-th of N shares of the work, in an array job")
-    add["status"]("folder", nargs="?", default=Path("results"), type=Path, metavar="DIR")
+    for name in ("status", "report"):
+        add[name]("folder", nargs="?", default=Path("results"), type=Path, metavar="DIR")
     add["compare"]("results", nargs="+", type=Path, metavar="RESULTS", help="a result's file or stem, or a folder")
     add["predict"]("model", type=Path, metavar="MODEL", help="a trained_model file")
     add["predict"]("data", metavar="DATA", help="a data file; or a job file, whose data section is read")
     add["predict"]("--output", default="results", metavar="DIR", help="where the table goes")
     add["predict"]("--code", action="append", default=[], metavar="FILE", help="defines layers of your own")
+    add["gui"]("job", nargs="?", type=Path, metavar="JOB", help="a job file to open")
+    add["gui"]("--port", type=int, default=0, metavar="N", help="a free one unless told")
+    add["gui"]("--no-browser", action="store_true", help="only print the address")
     add["summarize"]("paths", nargs="+", type=Path, metavar="PATH", help="an acc_summary file, or a folder")
     add["init"]("data", nargs="?", metavar="DATA", help="a data file, or a pattern such as sub-{subject}.mat")
     add["simulate"]("kind", choices=["benchmark", "eeg", "fmri", "time_series"])

@@ -117,6 +117,19 @@ class DTData(Section):
         """All the samples: read, joined to their attributes, prepared and selected."""
         return self._current_reader().whole()
 
+    def loader_parameters(self) -> list[str]:
+        origin = self._find_files()[1]
+        return [] if isinstance(origin, Dataset) else origin.loader.parameters()
+
+    def preview(self, loop_over: str | None) -> Dataset:
+        """For its shape, attributes and axes. Files that are looped over are not all held, so its values may be NaN."""
+        origin = self._find_files()[1]
+        if isinstance(origin, Dataset) or loop_over not in origin.calls[0].fields:
+            return self.load()
+        parts = list(self.parts(loop_over, allow_nan=True))
+        shape, attributes = parts[0].layout.shape, pd.concat([part.attributes for part in parts])
+        return Dataset(np.broadcast_to(np.nan, (len(attributes), *shape)), attributes, parts[0].layout.axes)
+
     def parts(self, loop_over: str | None, *, allow_nan: bool = False) -> Iterator[Part]:
         """The data within each value of an attribute. One in the files' paths is read a value at a time."""
         return self._current_reader().parts(loop_over, allow_nan=allow_nan)

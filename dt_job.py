@@ -26,7 +26,9 @@ class DTJob:
     """A job file, a folder of them, a job as a dict, or a list of any of these.
 
     `output` replaces every job's output folder. `changes` sets keys by path: `{"analysis.nits": 10}`.
-    `confirm` tests on the holdout. `analyses` has one DTAnalysis per job, or per model and sweep value; change
+    `confirm` tests on the holdout. A dict's inputs are looked for in `job_folder` too.
+
+    `analyses` has one DTAnalysis per job, or per model and sweep value; change
     them freely before `run`. Afterwards, `comparisons` has the table of each job with several, by stem.
     """
 
@@ -37,13 +39,16 @@ class DTJob:
         output: str | Path | None = None,
         changes: Mapping[str, Any] | None = None,
         confirm: bool = False,
+        job_folder: str | Path = ".",
     ) -> None:
         self.analyses: list[DTAnalysis] = []
         self._places: dict[DTAnalysis, str] = {}
         self._families: dict[DTAnalysis, tuple[str, list[DTAnalysis]]] = {}
         self.comparisons: dict[str, pd.DataFrame] = {}
         moved: dict[str, Any] = {} if output is None else {"output.output_location": str(output)}
-        for entry in read_jobs(source, {**(changes or {}), **moved, **({"analysis.confirm": True} if confirm else {})}):
+        for entry in read_jobs(
+            source, {**(changes or {}), **moved, **({"analysis.confirm": True} if confirm else {})}, job_folder
+        ):
             if entry.assumed_independent:
                 log.warning(
                     "%s is written for the original DeLINEATE, so its samples are split at random, as they were there. "

@@ -10,7 +10,6 @@ from typing import Any
 
 import pandas as pd
 
-from dt_core.cdr.formula import parse
 from dt_core.errors import DelineateError, InputError, listing, log
 from dt_core.execution.plan import Plan
 from dt_core.execution.shards import Shard
@@ -23,11 +22,10 @@ from dt_core.names import portable
 from dt_core.results.attachments import Attachment, attachments
 from dt_core.results.comparison import OUTLINE
 from dt_core.results.confirmations import record_confirmation
+from dt_core.results.reporting import keep_for_rebuilding, report_files, stored_findings, write_files, write_overview
 from dt_core.results.result import Result
-from dt_core.results.summary import has_independent_loops
 from dt_core.results.tsv import tsv_bytes, write_tsv
 
-_OF_SINGLE_FITS = ("acc_summary", "predictions", "scores", "labels", "confusion", "history", "tuning", "timestamps")
 _WHOLE_RUN = "run"
 _ONLY_ON_REQUEST = ("trained_model", "fold_models", "saliency", "activations", "convolved")
 _READ_BY_MATLAB = ("scores", "labels")  # dlmread takes NaN, but not NA
@@ -69,33 +67,21 @@ class DTOutput(Section):
 
     def files(self, plan: Plan) -> dict[str, Path]:
         """The tables and job files of this plan's result, by type."""
-        applies = {
-            **dict.fromkeys(("scores", "labels", "confusion"), bool(plan.classes)),
-            "history": bool(plan.layers),
-            "null": "permutations" in plan.settings,
-            "group": len({view.name for loop in plan.loops for view in loop.views}) > 1,
-            "tuning": len(plan.recipes) > 1,
-            "patterns": plan.has_patterns,
-            **dict.fromkeys(_ONLY_ON_REQUEST, False),
-            **dict.fromkeys(("irf", "coefficients", "convolved"), plan.is_cdr),
-            "irf_surface": plan.is_cdr and parse(plan.job["model"]["formula"]).network() is not None,
-            "ablation": bool(plan.settings.get("ablate")),
-        }
-        kind_of_map = plan.settings.get("map", {}).get("type")
-        applies["map"] = kind_of_map not in (None, "searchlight")
-        applies["clusters"] = bool(applies["group"] and plan.settings.get("group_test")) and has_independent_loops(plan)
-        if kind_of_map:
-            applies |= dict.fromkeys(_OF_SINGLE_FITS, False)
-        types = [kind for kind in self.file_types() if applies.get(kind, True)]
-        types += ["job_resolved"] * ("job_config" in types) + ["saliency", "saliency_checks"] * (
-            "saliency" in plan.settings
-        )
+        asked, is_searchlight = self.file_types(), plan.settings.get("map", {}).get("type") == "searchlight"
+        types = [kind for kind in asked if kind in plan.tables and not (kind == "map" and is_searchlight)]
+        types += [kind for kind in ("saliency", "saliency_checks") if kind in plan.tables]
+        types += ["job_config", "job_resolved"] * ("job_config" in asked)
         return {
             kind: self.folder / f"{self.stem}_{kind}.{'json' if kind.startswith('job_') else 'tsv'}" for kind in types
         }
 
     def paths(self, plan: Plan) -> list[Path]:
-        return [*self.files(plan).values(), *self._attachments(plan)]
+        report = ["figures", "report.html"] * ("report" in self.file_types())
+        return [
+            *self.files(plan).values(),
+            *self._attachments(plan),
+            *(self.folder / f"{self.stem}_{end}" for end in report),
+        ]
 
     def _attachments(self, plan: Plan) -> dict[Path, Attachment]:
         types = [kind for kind in self.file_types() if kind not in ("patterns", "saliency")] + list(self.files(plan))
@@ -109,10 +95,10 @@ class DTOutput(Section):
     def claim(self, plan: Plan, identity: Settings, tasks: list[str], shard: Shard | None = None) -> Iterator[Store]:
         """Hold the stem for this run, or for this shard of it. Files of any other work under it are moved aside."""
         store, own_run = self.store, f"shard {shard.number} of {shard.count}" if shard else _WHOLE_RUN
-        unwritten = set(self.output_file_types) - {"all", *_ONLY_ON_REQUEST, *self.files(plan)}
+        unwritten = set(self.output_file_types) - {"all", "report", "job_config", *_ONLY_ON_REQUEST, *plan.tables}
         for kind in sorted({"saliency", "activations"} & set(self.output_file_types) - plan.settings.keys()):
             log.info('%s: only networks have "%s". Linear models have "patterns".', self.stem, kind)
-        for kind in sorted(unwritten - ({"map"} if "map" in plan.settings else set())):
+        for kind in sorted(unwritten):
             log.warning('%s: this job has no "%s" to write; docs/outputs.md says which do.', self.stem, kind)
         extent = {"nits": plan.settings["nits"], "permutations": plan.settings.get("permutations", {}).get("n", 0)}
         extent |= {key: plan.settings.get(key) for key in AFTER_TRAINING}
@@ -155,7 +141,7 @@ class DTOutput(Section):
                 attachment.write(result, path)
         if plan.settings.get("confirm") and not files["summary"].exists():
             record_confirmation(self.folder, result)
-        # The summary comes last, so that its presence means that the rest is complete.
+        # The summary comes last, so that its presence means that the other tables are complete.
         for kind, path in reversed(files.items()):
             if path.exists():
                 continue
@@ -164,6 +150,29 @@ class DTOutput(Section):
             else:
                 write_tsv(path, getattr(result, kind), "NaN" if kind in _READ_BY_MATLAB else "NA")
         result.files = self.paths(plan)
+        # After the tables, so that a figure that cannot be drawn costs none of them.
+        if "report" in self.file_types() and not all(path.exists() for path in result.files[-2:]):
+            keep_for_rebuilding(result.findings, self.store, files)
+            result.files[-2].mkdir(exist_ok=True)
+            write_files(self.folder, report_files(result.findings))
+
+    @classmethod
+    def rebuild_reports(cls, folder: Path) -> tuple[int, Path]:
+        """Of every result in a folder that has its job. Returns their number, and the overview's path."""
+        rebuilt = [findings for findings in stored_findings(folder) if findings.job]
+        for findings in rebuilt:
+            files, output = report_files(findings), cls(output_location=folder, output_filename_stem=findings.name)
+            changed = [
+                name
+                for name, content in files.items()
+                if (folder / name).exists() and (folder / name).read_bytes() != content
+            ]
+            output._supersede(changed, "the report changed")
+            write_files(folder, files)
+            if manifest := output.store.manifest():  # so that a later change of the job takes them along
+                names = dict.fromkeys([*manifest.files, *(name.parts[0] for name in files)])
+                output.store.write_manifest(replace(manifest, files=list(names)))
+        return len(rebuilt), write_overview(folder)
 
     def write_table(self, kind: str, table: pd.DataFrame, beside: "DTOutput | None" = None) -> Path:
         """One that belongs to no analysis. The lock of `beside`, a model's output, keeps two shards apart."""

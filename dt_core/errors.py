@@ -8,6 +8,8 @@ from importlib import import_module
 from types import ModuleType
 
 log = logging.getLogger("delineate")
+events = logging.getLogger("delineate.events")  # for programs that follow a run: a name, and a dict
+events.propagate = False
 
 
 class DelineateError(Exception):

@@ -4,7 +4,9 @@ import json
 import re
 import shlex
 
+import nbformat
 import pytest
+from nbclient import NotebookClient
 from support import ROOT
 
 from dt_core.job.reference import reference_page
@@ -56,3 +58,11 @@ def test_the_quickstart_s_commands(command):
 def test_the_library_page(capsys):
     exec("\n".join(blocks(ROOT / "docs/library.md", "python")), {})
     assert "['left' 'right' 'left' 'right']" in capsys.readouterr().out
+
+
+def test_the_notebook_shows_its_figures(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    notebook = nbformat.read(ROOT / "docs/tour.ipynb", as_version=4)
+    NotebookClient(notebook, kernel_name="python3").execute()
+    shown = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert sum("image/svg+xml" in output.get("data", ()) for output in shown) == 4

@@ -2,10 +2,12 @@
 
 import hashlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from dt_core.cdr.formula import parse
 from dt_core.cdr.timeline import Timeline
 from dt_core.data.parts import Part
 from dt_core.job.rules import CDR_METRICS, METRICS, OTHER_LOOPS, target_kind
@@ -13,6 +15,7 @@ from dt_core.job.schema import Settings
 from dt_core.learner import Learner, Start
 from dt_core.maps.places import Places
 from dt_core.maps.tuned import has_tuned_path
+from dt_core.names import grouping_names
 from dt_core.preprocessing.steps import Step, StepInputs
 from dt_core.preprocessing.transforms import Levels
 from dt_core.seeds import generator
@@ -119,6 +122,36 @@ class Plan:
     def is_tuned_map(self) -> bool:
         only_scales = "map" in self.settings and len(self.recipes) == 1 and self.recipes[0].steps[-1]["step"] == "scale"
         return only_scales and has_tuned_path(self.learner, generalises=self.generalises)
+
+    @property
+    def has_independent_loops(self) -> bool:
+        """Scores of held-out runs come from nearly the same model, and must not be tested like subjects."""
+        return "loop_over" in self.settings or not grouping_names(
+            [self.settings.get("score_by", "")], "run|block|chunk"
+        )
+
+    @cached_property
+    def tables(self) -> list[str]:
+        """Those that its result has."""
+        settings, kind_of_map = self.settings, self.settings.get("map", {}).get("type")
+        has_group = len({view.name for loop in self.loops for view in loop.views}) > 1
+        applies = {
+            **dict.fromkeys(("summary", "metadata"), True),
+            **dict.fromkeys(("acc_summary", "predictions", "timestamps"), not kind_of_map),
+            **dict.fromkeys(("scores", "labels", "confusion"), self.classes and not kind_of_map),
+            "history": self.layers and not kind_of_map,
+            "tuning": len(self.recipes) > 1 and not kind_of_map,
+            "null": "permutations" in settings,
+            "group": has_group,
+            "patterns": self.has_patterns,
+            "map": kind_of_map,
+            "clusters": has_group and settings.get("group_test") and self.has_independent_loops,
+            **dict.fromkeys(("saliency", "saliency_checks"), "saliency" in settings),
+            **dict.fromkeys(("irf", "coefficients", "convolved"), self.is_cdr),
+            "irf_surface": self.is_cdr and parse(self.job["model"]["formula"]).network(),
+            "ablation": settings.get("ablate"),
+        }
+        return [name for name, holds in applies.items() if holds]
 
     @property
     def is_cdr(self) -> bool:

@@ -27,7 +27,7 @@ class Entry:
     assumed_independent: bool = False  # `group_by` is null because the original DeLINEATE had none
 
 
-def read_jobs(source: JobSource, changes: Mapping[str, Any]) -> list[Entry]:
+def read_jobs(source: JobSource, changes: Mapping[str, Any], folder: str | Path = ".") -> list[Entry]:
     """Raises one error that lists the faults of all the jobs."""
     items = list(source) if isinstance(source, list | tuple) else [source]
     files = job_files(Path(item) for item in items if isinstance(item, str | os.PathLike))
@@ -40,7 +40,7 @@ def read_jobs(source: JobSource, changes: Mapping[str, Any]) -> list[Entry]:
         except InputError as error:
             faults.append(str(error))
     if given or not files:
-        entries += _entries(given, Path(), "job", "")
+        entries += _entries(given, Path(folder), "job", "")
     for number, entry in enumerate(entries):
         try:
             with located(entry.place):

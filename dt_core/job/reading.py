@@ -42,13 +42,18 @@ def read_job_file(path: Path) -> Any:
         try:
             if path.stat().st_size > MAX_FILE_BYTES:
                 raise InputError(f"a job file may be at most {MAX_FILE_BYTES >> 20} MB. Is this a data file?")
-            return _parse(path.read_bytes())
+            return parse_job(path.read_bytes())
         except OSError as error:
             raise InputError(f"cannot be read ({error.strerror}).") from error
         except UnicodeDecodeError as error:
             raise InputError("this is not UTF-8 text. A job is a JSON file; for a data file, use init.") from error
-        except json.JSONDecodeError as error:
-            raise InputError(_syntax_message(error)) from error
+
+
+def parse_job(text: str | bytes) -> Any:
+    try:
+        return _parse(text)
+    except json.JSONDecodeError as error:
+        raise InputError(_syntax_message(error)) from error
 
 
 def _parse(text: str | bytes) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dt_core.errors import RunError, log
+from dt_core.errors import RunError, events, log
 from dt_core.job.schema import Settings
 from dt_core.learner import Examples, History, Lesson
 
@@ -92,6 +92,7 @@ def train(engine: Any, lesson: Lesson, schedule: Schedule, room: float) -> tuple
             )
         for name, value in values.items():
             history.setdefault(name, []).append(float(value))
+        events.debug("epoch", {"fit": lesson.seed, "epoch": epoch} | {name: own[-1] for name, own in history.items()})
         if schedule.verbose:
             log.info("epoch %d: %s", epoch, ", ".join(f"{name} {value:.4f}" for name, value in values.items()))
         if stopper.should_stop(engine, values):

@@ -15,7 +15,6 @@ from dt_core.files import whole_file
 from dt_core.results.map_result import MapResult
 from dt_core.results.places import write_volumes
 from dt_core.results.result import Result
-from dt_core.results.summary import has_independent_loops
 from dt_core.results.tsv import write_tsv
 
 
@@ -53,7 +52,7 @@ def _searchlights(plan: Plan, types: list[str]) -> Iterator[Attachment]:
         images += [(columns, "values", "map"), *[(columns, "p", "map_p")] * ("permutations" in plan.settings)]
     groups = Counter(tuple(loop.columns(view.group, view.direction).values()) for loop, view in views)
     for columns, size in groups.items() if {"map", "group"} & set(types) and plan.settings["group_test"] else ():
-        images += [(columns, "values", "map"), *[(columns, "p", "p")] * has_independent_loops(plan)] * (size > 1)
+        images += [(columns, "values", "map"), *[(columns, "p", "p")] * plan.has_independent_loops] * (size > 1)
     one_loop = not {"loop_over", "score_by"} & plan.settings.keys()
     for columns, field, ending in images:
         yield Attachment((*columns[one_loop:], f"{ending}.nii.gz"), partial(_write_map, columns, field))

@@ -15,7 +15,7 @@ from dt_core.errors import InputError, listing, log
 from dt_core.execution.plan import Plan
 from dt_core.execution.store import Store
 from dt_core.execution.tasks import FitRecord
-from dt_core.results.summary import Score, across_loops, by_loop, has_independent_loops
+from dt_core.results.summary import Score, across_loops, by_loop
 from dt_core.seeds import generator
 from dt_core.stats.inference import TTest, holm, sign_flip_p, t_test
 from dt_core.stats.scoring import MEAN_OF_DIRECTIONS, iteration_score
@@ -47,7 +47,7 @@ def outline_of(plan: Plan, fits: Sequence[FitRecord], scores: Sequence[Score]) -
             )
     outline = []
     for columns, members in across_loops(scores).items():
-        if len(members) > 1 and has_independent_loops(plan):
+        if len(members) > 1 and plan.has_independent_loops:
             values = [score.value for score in members]
             mean = float(pd.Series(values).mean())
             outline.append({"columns": dict(columns), "value": mean, "paired": values, "test_to_train": 0})

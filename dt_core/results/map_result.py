@@ -16,9 +16,9 @@ from dt_core.execution.tasks import PatternRecord
 from dt_core.maps.clusters import ClusterTest, cluster_test, smoothed
 from dt_core.maps.places import value_places
 from dt_core.results.result import Result
-from dt_core.results.summary import Score, by_loop, has_independent_loops
+from dt_core.results.summary import Score, by_loop
 from dt_core.seeds import generator
-from dt_core.stats.inference import ALPHA, maximum_statistic_p
+from dt_core.stats.inference import maximum_statistic_p
 from dt_core.stats.metrics import mean_where_defined, ratio
 from dt_core.stats.scoring import MEAN_OF_DIRECTIONS, chance_level, goodness
 
@@ -51,30 +51,13 @@ class MapResult(Result):
 
     @cached_property
     def map(self) -> pd.DataFrame:
-        tables = [
-            pd.DataFrame(each.columns | dict(each.labels) | {"value": each.values, "p": each.p}) for each in self.maps
-        ]
-        return pd.concat(tables, ignore_index=True)
+        return _table_of(self.maps)
 
-    def finding(self) -> str:
-        """In words: the peak of the group's map, or of the last, and what passes its test."""
-        last, metric = self.maps[-1], self._plan.metrics[0]
-        if np.isnan(last.values).all():
-            return "The map has no defined value."
-        peak = int(np.nanargmax(goodness(metric, last.values)))
-        where = ", ".join(
-            f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"
-            for name, value in last.labels.iloc[peak].items()
-        )
-        whose = "" if len(self.maps) == 1 else f" of {'/'.join(last.columns.values())}"
-        text = f"The map{whose} peaks at {last.values[peak]:.3f} ({where})."
-        if last.test:
-            clusters = self.clusters
-            return f"{text} {clusters['significant'].sum()} of {len(clusters)} group clusters are significant."
-        tested = np.isfinite(last.p).any()
-        return (
-            f"{text} {np.sum(last.p <= ALPHA)} of {len(last.p)} places have a corrected p ≤ 0.05." if tested else text
-        )
+    def _for_report(self, name: str) -> pd.DataFrame | None:
+        """Of many searchlights, it shows only the group's, or the first few."""
+        if name != "map" or "x" not in self.maps[0].labels:
+            return super()._for_report(name)
+        return _table_of(self.maps[len(self._own_maps) :] or self.maps[:4])
 
     @cached_property
     def clusters(self) -> pd.DataFrame:
@@ -145,7 +128,7 @@ class MapResult(Result):
                 values, np.asarray(positions), np.asarray(first.loop.part.layout.axes.affine), options["smooth_mm"]
             )
         test = None
-        if shared.any() and has_independent_loops(self._plan):
+        if shared.any() and self._plan.has_independent_loops:
             gains = goodness(members[0][0].metric, values - np.array([[score.chance] for score, _ in members]))
             rng = generator(self._plan.settings["seed"], "cluster test")
             test = cluster_test(gains, positions, options["cluster_p"], options["permutations"], rng)
@@ -166,6 +149,11 @@ class MapResult(Result):
                 if group.positions is not None:
                     row |= {f"min_{name}": places[inside].min(), f"max_{name}": places[inside].max()}
             yield row
+
+
+def _table_of(maps: list[PlaceMap]) -> pd.DataFrame:
+    tables = [pd.DataFrame(each.columns | dict(each.labels) | {"value": each.values, "p": each.p}) for each in maps]
+    return pd.concat(tables, ignore_index=True)
 
 
 def _keys(own: PlaceMap) -> pd.Index:

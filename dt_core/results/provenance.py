@@ -33,6 +33,8 @@ def provenance(plan: Plan, inputs: Sequence[Path], devices: Iterable[str]) -> It
     yield "cores", os.cpu_count()
     yield "device", listing(sorted(devices))
     yield "seed", plan.settings["seed"]
+    if (affine := plan.loops[0].part.layout.axes.affine) is not None:
+        yield "affine", affine.tolist()
     for index, name in enumerate(plan.classes):
         yield f"class_{index}", name
     for loop in plan.loops:

@@ -17,6 +17,7 @@ from dt_core.execution.plan import Plan
 from dt_core.execution.tasks import FitRecord, NullRecord, PatternRecord
 from dt_core.execution.transfer import Pretrained
 from dt_core.job.rules import METRICS
+from dt_core.report.findings import Findings
 from dt_core.results import inspection
 from dt_core.results.comparison import Outline, outline_of
 from dt_core.results.places import place_columns
@@ -69,6 +70,23 @@ class Result:
     def headline(self) -> pd.DataFrame:
         """The summary's rows for the job's `metric`."""
         return self.summary[self.summary["metric"] == self._plan.metrics[0]]
+
+    @cached_property
+    def figures(self) -> dict[str, Any]:
+        """The report's, by name. A notebook shows each inline, and its `figure` is matplotlib's."""
+        from dt_core.report.pages import plates
+
+        return {plate.name: plate for plate in plates(self.findings)}
+
+    @cached_property
+    def findings(self) -> Findings:
+        return Findings(self.name, self.job, self._for_report)
+
+    def _for_report(self, name: str) -> pd.DataFrame | None:
+        """Patterns cost a fit, so a job that writes files and leaves them out goes without."""
+        asked = self.job.get("output", {}).get("output_file_types", ["all"])
+        is_left_out = name == "patterns" and not {"all", "patterns"} & set(asked)
+        return getattr(self, name) if name in self._plan.tables and not is_left_out else None
 
     @cached_property
     def group(self) -> pd.DataFrame:

@@ -10,7 +10,6 @@ import pandas as pd
 
 from dt_core.execution.plan import Loop, Plan
 from dt_core.execution.tasks import FitRecord, NullRecord
-from dt_core.names import grouping_names
 from dt_core.seeds import generator
 from dt_core.stats import inference
 from dt_core.stats.metrics import mean_where_defined
@@ -103,11 +102,6 @@ def across_loops(scores: Sequence[Score]) -> dict[tuple[tuple[str, str], ...], l
     return gathered
 
 
-def has_independent_loops(plan: Plan) -> bool:
-    """Scores of held-out runs come from nearly the same model, and must not be tested like subjects."""
-    return "loop_over" in plan.settings or not grouping_names([plan.settings.get("score_by", "")], "run|block|chunk")
-
-
 def group_table(plan: Plan, scores: Sequence[Score]) -> pd.DataFrame:
     rows = []
     for columns, members in across_loops(scores).items():
@@ -115,7 +109,7 @@ def group_table(plan: Plan, scores: Sequence[Score]) -> pd.DataFrame:
             defined = [score for score in members if not np.isnan(score.value)]
             value, chance = mean_where_defined(np.array([(s.value, s.chance) for s in defined]).reshape(-1, 2))
             tests = (
-                _group_tests(defined, plan.settings["seed"]) if len(defined) > 1 and has_independent_loops(plan) else {}
+                _group_tests(defined, plan.settings["seed"]) if len(defined) > 1 and plan.has_independent_loops else {}
             )
             rows.append({**dict(columns), "value": value, "chance": chance, "n": len(defined), **tests})
     return pd.DataFrame(rows, columns=[*scores[0].columns, "value", "chance", "n", *_GROUP_COLUMNS])

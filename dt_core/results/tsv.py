@@ -6,10 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from dt_core.errors import InputError
 from dt_core.files import whole_file
 
 # A spreadsheet would run these; a plain signed number is harmless.
 _FORMULA = re.compile(r"(?![-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\Z)\s*[=+\-@]")
+_NAMES = ("loop", "contrast", "held_out", "response", "term", "level")
 
 
 def as_text(value: object) -> object:
@@ -35,5 +37,17 @@ def _write(target: Path | io.BytesIO, table: pd.DataFrame, missing: str) -> None
     safe.to_csv(target, sep="\t", index=False, na_rep=missing, lineterminator="\n", encoding="utf-8")
 
 
-def read_tsv(path: Path) -> pd.DataFrame:
-    return pd.read_csv(path, sep="\t", dtype={"loop": str}, keep_default_na=False, na_values=["NA", ""])
+def read_tsv(path: Path, rows: int | None = None) -> pd.DataFrame:
+    """With users' text as they wrote it."""
+    try:
+        header = pd.read_csv(path, sep="\t", nrows=0).columns
+        has_classes = "count" in header or any(name.startswith("score_") for name in header)
+        names = [*_NAMES, *("true", "predicted") * has_classes, *["value"] * ("key" in header)]
+        missing = {name: [""] if name in names and name != "held_out" else ["NA", ""] for name in header}
+        options = {"keep_default_na": False, "na_values": missing, "float_precision": "round_trip"}
+        table = pd.read_csv(path, sep="\t", dtype=dict.fromkeys(names, str), nrows=rows, **options)
+    except ValueError as error:
+        raise InputError(f"{path}: this is not a result table ({error}).") from error
+    for name in table.select_dtypes("str"):
+        table[name] = table[name].str.replace(r"^'(?=\s*[=+\-@])", "", regex=True)
+    return table

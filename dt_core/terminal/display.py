@@ -1,7 +1,9 @@
 """Messages and progress on stderr, tables on stdout. Users' text is never read as markup."""
 
+import json
 import logging
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,7 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
-from dt_core.errors import log
+from dt_core.errors import events, log
 
 messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -42,6 +44,18 @@ def showing_messages(*, quiet: bool) -> Iterator[None]:
         log.propagate = before[1]
 
 
+class _EventHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        assert isinstance(record.args, dict)
+        sys.stdout.write(json.dumps({"event": record.msg, **record.args}) + "\n")
+        sys.stdout.flush()
+
+
+def show_events() -> None:
+    events.addHandler(_EventHandler())
+    events.setLevel(logging.DEBUG)
+
+
 @contextmanager
 def progress_bar(name: str, *, quiet: bool) -> Iterator[Callable[[int, int], None]]:
     """A bar on a terminal; in a log file, a line for each further tenth once the work proves slow."""
@@ -54,6 +68,7 @@ def progress_bar(name: str, *, quiet: bool) -> Iterator[Callable[[int, int], Non
     task = bar.add_task(printable(name), total=None, start=False)
 
     def update(done: int, total: int) -> None:
+        events.debug("progress", {"done": done, "total": total})
         bar.start_task(task)
         bar.update(task, completed=done, total=total)
         elapsed = bar.tasks[0].elapsed or 0

@@ -9,7 +9,7 @@ from dt_core.errors import listing, log, shape_text
 from dt_core.execution.plan import Loop, Plan
 from dt_core.execution.planning import GROUP
 from dt_core.job.rules import target_of
-from dt_core.results.map_result import MapResult
+from dt_core.report.verdict import answers
 from dt_core.results.result import Result
 from dt_core.stats.metrics import r2
 from dt_core.terminal.display import say, show_table
@@ -116,7 +116,9 @@ def show_predictions(table: pd.DataFrame, path: Path) -> None:
 
 def show_findings(result: Result) -> None:
     """What a score alone does not say."""
-    if result.job["analysis"].get("ablate"):
-        show_table(getattr(result, "ablation"))  # noqa: B009
-    if isinstance(result, MapResult):
-        say(f"{result.name}: {result.finding()} Its score below is the mean over the whole map.")
+    if len(result.findings["ablation"]):
+        show_table(result.findings["ablation"])
+    if "map" in result.job["analysis"]:
+        for answer in answers(result.findings):
+            say(f"{result.name}: {answer}")
+        say("The score below is the mean over the whole map.")

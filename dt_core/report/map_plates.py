@@ -1,0 +1,153 @@
+"""Figures of where and when: time courses, generalisation, regions and searchlights."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from dt_core.report.findings import Findings, by_tags, is_group
+from dt_core.report.plates import BLUE, GREY, RED, Plate, first_few, name_ticks, panels
+from dt_core.report.volumes import extent_of, on_grid, outline, slices
+
+_MOST_VOLUMES = 4
+
+
+def maps(findings: Findings) -> Iterator[Plate]:
+    if not len(table := findings["map"]):
+        return
+    alpha = (findings.settings.get("group_test") or {}).get("alpha", 0.05) if is_group(table).any() else 0.05
+    table = table.assign(passes=table["p"] <= alpha)
+    passing = "the group's significant clusters" if is_group(table).any() else "places that pass the corrected test"
+    marked = f" {{}} {passing} (p ≤ {alpha:g})." * bool(table["p"].notna().any())
+    if "x" in table:
+        yield _searchlight(findings, table, marked.format("Outlines mark"))
+    elif "train_time" in table:
+        diagonal = table[table["train_time"] == table["test_time"]].rename(columns={"train_time": "time"})
+        yield _time_course(findings, diagonal, " It is the diagonal of the matrix below." + marked.format("Bars mark"))
+        yield _generalisation(findings, table, marked.format("Outlines mark"))
+    elif "time" in table:
+        yield _time_course(findings, table, marked.format("Bars mark"))
+    else:
+        yield _by_name(findings, table, "region" if "region" in table else "channel", marked.format("Stars mark"))
+
+
+def _shown(table: pd.DataFrame) -> dict[str, tuple[pd.DataFrame, pd.DataFrame]]:
+    """Each map to draw, with the loop values' maps that it is the mean of."""
+    if not is_group(table).any():
+        return {name: (rows, rows[:0]) for name, rows in by_tags(table, "loop").items()}
+    shown = {}
+    for name, rows in by_tags(table).items():
+        for group, own in rows[is_group(rows)].groupby("loop", sort=False):
+            scored = str(group).removeprefix("group")
+            members = rows[~is_group(rows) & rows["loop"].astype(str).str.endswith(scored)]
+            shown[", ".join(filter(None, [name, scored[1:]]))] = (own, members)
+    return shown
+
+
+def _chance(findings: Findings, rows: pd.DataFrame) -> float:
+    keys = rows.columns.intersection(["loop", "contrast", "direction"])
+    own = findings.scores[(findings.scores[keys].astype(str) == rows[keys].iloc[0].astype(str)).all(axis=1)]
+    return float(own["chance"].iloc[0])
+
+
+def _time_course(findings: Findings, table: pd.DataFrame, note: str) -> Plate:
+    from scipy.special import stdtrit
+
+    shown = _shown(table)
+    figure, grid = panels(list(shown), (7.0, 3.2), sharex=True, sharey=True)
+    for axes, (rows, members) in zip(grid, shown.values(), strict=False):
+        times, values = rows["time"].to_numpy(), rows["value"].to_numpy()
+        if len(members):
+            each = (
+                members.assign(time=members["time"].round(6))
+                .pivot_table("value", "time", "loop")
+                .reindex(times.round(6))
+            )
+            axes.plot(times, each.iloc[:, :40], color=GREY, alpha=0.3, linewidth=0.6)
+            margin = each.sem(axis=1) * (stdtrit(each.shape[1] - 1, 0.975) if each.shape[1] > 4 else 1)
+            axes.fill_between(times, values - margin, values + margin, color=BLUE, alpha=0.25, linewidth=0)
+            band = (
+                f"the 95% interval between {each.shape[1]} values of"
+                if each.shape[1] > 4
+                else "one standard error over"
+            )
+        axes.plot(times, values, color=BLUE)
+        axes.axhline(_chance(findings, rows), color=GREY, linestyle="--", linewidth=1)
+        half, passing = (extent_of(times, times)[1] - times[-1]), times[rows["passes"]]
+        axes.hlines(
+            np.full(len(passing), 0.02),
+            passing - half,
+            passing + half,
+            RED,
+            linewidth=4,
+            transform=axes.get_xaxis_transform(),
+        )
+        axes.margins(x=0, y=0.1)
+    figure.supxlabel("Time (s)", fontsize=9)
+    figure.supylabel(findings.metric_label, fontsize=9)
+    caption = (
+        f"The mean, with {band} {findings.unit} shaded; thin lines are single ones."
+        if len(members)
+        else "The score at each time."
+    )
+    edges = " A cluster's edges are not onsets." * bool(len(members) and table["passes"].any())
+    return Plate(
+        "time_course", "Over time", f"{caption} Dashes are chance.{note}{edges}{first_few(len(shown))}", figure
+    )
+
+
+def _generalisation(findings: Findings, table: pd.DataFrame, note: str) -> Plate:
+    shown = _shown(table)
+    figure, grid = panels(list(shown), (5.4, 4.2))
+    for axes, (rows, _) in zip(grid, shown.values(), strict=False):
+        cells, chance = rows.pivot(index="train_time", columns="test_time"), _chance(findings, rows)
+        values = cells["value"]
+        tested, trained, limit = (
+            values.columns.to_numpy(),
+            values.index.to_numpy(),
+            (rows["value"] - chance).abs().max(),
+        )
+        scale = {"cmap": "RdBu_r", "vmin": chance - limit, "vmax": chance + limit}
+        image = axes.imshow(values.to_numpy(float), origin="lower", extent=extent_of(tested, trained), **scale)
+        outline(axes, cells["passes"].eq(True).to_numpy(), tested, trained)
+        axes.set(xlabel="Tested at (s)", ylabel="Trained at (s)")
+        figure.colorbar(image, ax=axes, label=findings.metric_label, shrink=0.8)
+    caption = f"Each time's model, tested at every time. White is chance.{note}{first_few(len(shown))}"
+    return Plate("generalisation", "Across time", caption, figure)
+
+
+def _by_name(findings: Findings, table: pd.DataFrame, place: str, note: str) -> Plate:
+    shown = _shown(table)
+    figure, grid = panels(list(shown), (4.6 if table[place].nunique() < 12 else 9.6, 3.2), sharey=True)
+    for axes, (rows, members) in zip(grid, shown.values(), strict=False):
+        places, own = np.arange(len(rows)), pd.Index(rows[place]).get_indexer(pd.Index(members[place]))
+        axes.plot(own[own >= 0] + 0.15, members["value"][own >= 0], ".", color=GREY, alpha=0.5, markersize=4)
+        axes.plot(places, rows["value"], "o", color=BLUE)
+        axes.plot(
+            places[rows["passes"]],
+            np.full(rows["passes"].sum(), 0.97),
+            "*",
+            color=RED,
+            transform=axes.get_xaxis_transform(),
+        )
+        axes.axhline(_chance(findings, rows), color=GREY, linestyle="--", linewidth=1)
+        name_ticks(axes.xaxis, rows[place].tolist(), 64)
+        axes.set(xlabel=place.capitalize(), ylabel=findings.metric_label, ymargin=0.15, xlim=(-0.5, len(rows) - 0.5))
+    dots = f" Small dots are each {findings.unit}." * bool(len(members))
+    return Plate(f"{place}s", f"By {place}", f"Dashes are chance.{dots}{note}{first_few(len(shown))}", figure)
+
+
+def _searchlight(findings: Findings, table: pd.DataFrame, note: str) -> Plate:
+    shown = dict(list(_shown(table).items())[:_MOST_VOLUMES])
+    own = [rows.set_index(["x", "y", "z"])[["value", "passes"]] for rows, _ in shown.values()]
+    if findings.settings.get("group_test", {}) is None:  # their grids may differ
+        own, shown = own[:1], dict(list(shown.items())[:1])
+    joined = pd.concat(own, axis=1).set_axis([str(n) for n in range(2 * len(own))], axis=1)
+    volumes, coordinates = on_grid(joined.reset_index(), list(joined), findings)
+    best = volumes[0] * (-1 if findings.metric == "mae" else 1)
+    chance = _chance(findings, next(iter(shown.values()))[0])
+    figure = slices(
+        volumes[::2], coordinates, list(shown), findings.metric_label, "mm", chance, volumes[1::2] == 1, best
+    )
+    caption = f"Slices through the peak, with left on the left. White is chance, and grey is outside the mask.{note}"
+    return Plate("searchlight", "Searchlight", caption, figure)

@@ -1,0 +1,178 @@
+"""The HTML of a result's report, and of a folder's overview. Each is one file that needs nothing else."""
+
+import base64
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from dt_core.report import feature_plates, map_plates, score_plates, verdict
+from dt_core.report.findings import METRIC_NAMES, Findings, by_tags
+from dt_core.report.methods import methods
+from dt_core.report.plates import BLUE, GREY, Plate, house_style, panels, short
+from dt_core.stats.scoring import goodness
+
+MOST_ROWS = 60
+_DRAWINGS = (
+    *(map_plates.maps, feature_plates.impulse_responses, feature_plates.surfaces),
+    *(score_plates.scores, score_plates.null, score_plates.confusion, score_plates.roc, score_plates.predicted),
+    *(score_plates.loss, score_plates.splits, feature_plates.patterns, feature_plates.saliency),
+)
+_TABLE_TITLES = {
+    "clusters": "Clusters",
+    "ablation": "Tests of predictors",
+    "coefficients": "Coefficients",
+    "summary": "Scores",
+    "group": "Across the group",
+    "saliency_checks": "Saliency checks",
+}
+
+
+def plates(findings: Findings) -> list[Plate]:
+    with house_style():
+        return [plate for drawing in _DRAWINGS for plate in drawing(findings)]
+
+
+def report_page(findings: Findings, figures: Sequence[Plate]) -> str:
+    tables = {title: table for name, title in _TABLE_TITLES.items() if len(table := findings[name])}
+    if "Coefficients" in tables:
+        tables["Coefficients"] = tables["Coefficients"][~tables["Coefficients"]["level"].str.contains("=")]
+    if "Clusters" in tables:
+        clusters = tables["Clusters"].sort_values("p", kind="stable")
+        tables["Clusters"] = clusters[: max(5, clusters["significant"].sum())]
+    text, references = methods(findings)
+    words = {part.__name__: part(findings) for part in (verdict.question, verdict.design)}
+    lists = {part.__name__: list(part(findings)) for part in (verdict.answers, verdict.concerns)}
+    record = {
+        "job": json.dumps(findings.job, indent=2, ensure_ascii=False, default=repr),
+        "metadata": findings["metadata"],
+    }
+    return _render(
+        "report.html",
+        name=findings.name,
+        plates=figures,
+        tables=tables,
+        methods=text,
+        references=references,
+        **words,
+        **lists,
+        **record,
+    )
+
+
+@dataclass(frozen=True)
+class Attempt:
+    findings: Findings
+    report: Path | None  # relative to the overview
+    superseded: str = ""  # when
+
+
+def overview_page(folder_name: str, attempts: Sequence[Attempt], comparison: pd.DataFrame) -> str:
+    settings = [dict(_flattened(attempt.findings.job)) for attempt in attempts]
+    known = pd.DataFrame([own for own in settings if own])
+    usual = {key: known[key].mode(dropna=False).iloc[0] for key in known if known[key].nunique() > 1}
+    rows = []
+    for attempt, own in zip(attempts, settings, strict=True):
+        findings = attempt.findings
+        odd = [f"{key} = {short(own[key], 40)}" for key in usual if key in own and own[key] != usual[key]]
+        for label, part in by_tags(findings.headline, *["loop"] * (findings.headline["loop"].nunique() > 1)).items():
+            scores = part.iloc[0]
+            kind = f"{METRIC_NAMES[findings.metric]}{', mean over a map' * ('map' in findings.settings)}"
+            row = {
+                "name": findings.name,
+                "part": label,
+                "kind": kind,
+                "model": verdict.model_name(findings) if own else "",
+            }
+            row |= {
+                "link": attempt.report and quote(attempt.report.as_posix()),
+                "superseded": attempt.superseded,
+                "odd": odd[:6],
+            }
+            row |= {key: verdict.score_text(findings.metric, scores[key]) for key in ("value", "chance")} | {
+                "p": _cell(scores["p"])
+            }
+            rows.append(
+                row
+                | {
+                    "scores": scores,
+                    "gain": float(goodness(findings.metric, np.array(scores["value"] - scores["chance"]))),
+                }
+            )
+    rows.sort(key=lambda row: -np.nan_to_num(row["gain"], nan=-np.inf))
+    rankings = {kind: [row for row in rows if row["kind"] == kind] for kind in sorted({row["kind"] for row in rows})}
+    with house_style():
+        figures = {kind: _ranking_plate(kind, own[:30]) for kind, own in rankings.items() if len(own) > 1}
+    counts = {"n_current": sum(not each.superseded for each in attempts), "n_all": len(attempts)}
+    return _render(
+        "overview.html", name=folder_name, rankings=rankings, figures=figures, comparison=comparison, **counts
+    )
+
+
+def _ranking_plate(kind: str, rows: list[dict[str, Any]]) -> Plate:
+    figure, (axes,) = panels([""], (7.0, 0.8 + 0.22 * len(rows)))
+    values, chances = (np.array([row["scores"][key] for row in rows]) for key in ("value", "chance"))
+    axes.hlines(range(len(rows)), chances, values, GREY, linewidth=1)
+    axes.plot(chances, range(len(rows)), "|", color=GREY)
+    axes.scatter(
+        values,
+        range(len(rows)),
+        facecolors=["white" if row["superseded"] else BLUE for row in rows],
+        edgecolors=BLUE,
+        zorder=3,
+    )
+    axes.set_yticks(range(len(rows)), [short(" ".join([row["name"], row["part"]]).strip(), 44) for row in rows])
+    axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=kind[0].upper() + kind[1:])
+    return Plate("ranking", "", "Each line starts at chance. Open circles are superseded runs.", figure)
+
+
+def _flattened(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in settings.items():
+        if isinstance(value, dict) and key != "output":
+            yield from _flattened(
+                value, f"{key}." if key not in ("data", "model", "analysis", "loader_params", "params") else ""
+            )
+        elif key not in ("output", "comment", "backend", "layers", "classifier_type", "regressor_type", "loader"):
+            yield (
+                prefix + key,
+                Path(value).name
+                if key in ("path", "images", "from") and isinstance(value, str)
+                else json.dumps(value, ensure_ascii=False).strip('"'),
+            )
+
+
+def _cell(value: object) -> str:
+    if not isinstance(value, float):
+        return "" if value is None else str(value)
+    return "–" if np.isnan(value) else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+
+
+def _informative(table: pd.DataFrame) -> pd.DataFrame:
+    """Without the columns that say nothing."""
+    table = table.dropna(axis=1, how="all")
+    return table.drop(columns="loop") if "loop" in table and set(table["loop"]) in ({"all"}, {"group"}) else table
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")), autoescape=True
+    )
+    # As an image, a figure can run no script, whatever its labels say.
+    environment.filters["image"] = lambda plate: (
+        "data:image/svg+xml;base64," + base64.b64encode(plate.svg.encode()).decode()
+    )
+    environment.filters |= {"cell": _cell, "informative": _informative}
+    environment.globals["most_rows"] = MOST_ROWS
+    return environment
+
+
+def _render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)

@@ -1,0 +1,113 @@
+import html
+import re
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from sklearn.metrics import confusion_matrix
+from support import BY_RUN, ROOT, analysis, blobs, classic, score, write_job
+
+from dt_data import DTData
+from dt_output import DTOutput
+
+
+def words(path="results/job_report.html"):
+    return html.unescape(
+        re.sub(r"<style>.*?</style>|<[^>]*>", "", Path(path).read_text(encoding="utf-8"), flags=re.DOTALL)
+    )
+
+
+def test_the_first_screen_and_the_figures_say_what_the_tables_do():
+    result = analysis(blobs(), output=DTOutput(), permutations=49, **BY_RUN).run()
+    text = words()
+    assert "Can category (a, b, c) be decoded?" in text
+    assert (
+        f"was {score(result):.1%}, where chance is 33.3%. That is better than chance (p = 0.02, permutation test)"
+        in text
+    )
+    assert (
+        "Only 72 samples" in text
+        and "leaving out one run at a time" in text
+        and "Phipson & Smyth 2010. Permutation" in text
+    )
+    assert {path.stem for path in Path("results/job_figures").iterdir()} == {
+        "scores",
+        "null",
+        "confusion",
+        "roc",
+        "splits",
+        "patterns",
+    }
+    expected = confusion_matrix(result.predictions.true, result.predictions.predicted, normalize="true")
+    np.testing.assert_allclose(result.figures["confusion"].figure.axes[0].images[0].get_array(), 100 * expected)
+    areas = [np.trapezoid(*line.get_data()[::-1]) for line in result.figures["roc"].figure.axes[0].lines[:3]]
+    assert np.mean(areas) == pytest.approx(score(result, "auc"), abs=0.005)
+    assert not re.search(
+        r"(src|href)=\"(?!data:)|<script|<link", Path("results/job_report.html").read_text(encoding="utf-8")
+    )
+
+
+def test_noise_and_independent_samples_are_called_what_they_are():
+    analysis(blobs(effect=0), output=DTOutput(), group_by=None, permutations=19).run()
+    assert "not significantly better than chance" in words() and '"group_by": null' in words().partition("Scores")[0]
+
+
+def test_users_text_stays_text(command):
+    samples, attributes = blobs(classes=4)
+    names = np.array(["<script>alert(1)</script>", "=1+$x^$", "{{7*7}}_猫", "NA"])[np.arange(72) % 4]
+    assert command(write_job(data=(samples, attributes | {"category": names})))[0] == 0
+    page = Path("results/job_report.html").read_bytes()
+    assert b"<script" not in page and all(name in words() for name in names)
+    labels = {node.text for node in ElementTree.parse("results/job_figures/confusion.svg").iter()}
+    assert {"=1+$x^$", "{{7*7}}_猫", "NA"} <= labels
+    assert command("report")[0] == 0 and Path("results/job_report.html").read_bytes() == page
+
+
+def test_slices_have_left_on_the_left_whatever_the_affine():
+    voxels, affine = (
+        np.argwhere(np.ones((3, 4, 5))),
+        np.array([[0, -2.0, 0, 3], [0, 0, 2, 0], [3, 0, 0, 0], [0, 0, 0, 1]]),
+    )
+    samples, attributes = blobs(features=60, classes=2, effect=0)
+    samples[:, (voxels == [1, 3, 2]).all(axis=1)] += 5 * (attributes["category"] == "b")[:, None]  # at -3, 4, 3 mm
+    data = DTData(samples, attributes, {"voxels": voxels, "grid": (3, 4, 5), "affine": affine})
+    grid = analysis(data, **BY_RUN).run().figures["patterns"].figure.axes
+    assert [axes.get_title() for axes in grid[:3]] == ["b, x = -3", "b, y = 4", "b, z = 3"]
+    assert grid[2].images[0].get_array()[2].argmax() == 0 and grid[2].get_xlim() == (-4, 4)
+
+
+@pytest.mark.parametrize("name", ["searchlight", "over_time", "within_and_across_subjects", "reading"])
+def test_a_report_is_rebuilt_from_stored_results_alone(command, name):
+    assert (
+        command(ROOT / f"sample_jobs/{name}.json", "--set", 'output.output_file_types=["report", "patterns"]')[0] == 0
+    )
+    pages = {path: words(path) for path in Path("results").glob("*.html")}
+    figures = sorted(Path("results").glob("*_figures/*"))
+    for path in pages:
+        path.unlink()
+        shutil.rmtree(str(path).replace("report.html", "figures"))
+    assert command("report", "results")[0] == 0
+    assert pages == {path: words(path) for path in pages} != {} and figures == sorted(
+        Path("results").glob("*_figures/*")
+    )
+
+
+def test_the_overview_ranks_all_that_was_tried(command):
+    job = write_job(
+        model=None, models={"lda": classic("LDA"), "nearest": classic("KNeighborsClassifier", n_neighbors=1)}
+    )
+    command(job)
+    command(job, "--set", "analysis.scaling_method=none")
+    assert command("report")[0] == 0
+    text, page = words("results/overview.html"), Path("results/overview.html").read_text(encoding="utf-8")
+    assert (
+        "Current results: 2. Superseded: 2." in text
+        and "corrected t over splits" in text
+        and "scaling_method = " in text
+    )
+    scores = [float(value) for value in re.findall(r"</td><td>([\d.]+)%</td><td>33", page)]
+    assert len(scores) == 4 and scores == sorted(scores, reverse=True)
+    assert all(Path("results", link).exists() for link in re.findall(r'href="([^"]+)"', page))
+    assert command("report", "nowhere")[0] == 2
