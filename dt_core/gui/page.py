@@ -222,7 +222,7 @@ class Page:
                 "grid": {"top": 36, "bottom": 44, "left": 44, "right": 12},
             }
             self._chart = ui.echart(axes | frame | {"series": []}).classes("w-full h-56")
-            self._log = ui.label().classes("w-full font-mono text-xs whitespace-pre overflow-auto max-h-40")
+            self._log = ui.label().classes("w-full font-mono text-xs whitespace-pre-wrap overflow-auto max-h-40")
         self._panel.visible = False
 
     def _follow(self) -> None:

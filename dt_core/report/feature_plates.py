@@ -48,6 +48,7 @@ def _features(
     """In the sample's own layout, as far as a page allows."""
     first_value = next(n for n, name in enumerate(table) if name.startswith(("pattern", "saliency")))
     places, note = [name for name in table.columns[:first_value] if name not in ("loop", "contrast")], ""
+    table = table.astype(dict.fromkeys(columns, np.float32))  # as in memory, so that a rebuilt figure is the same
     is_volume = len(places) == 3 and places[0] in ("x", "axis_1")
     if table["loop"].nunique() > 1 and is_volume:  # fine patterns do not line up between brains
         table, note = table[table["loop"] == table["loop"].iloc[0]], f" For {findings.unit} {table['loop'].iloc[0]}."

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from dt_core.errors import counted
 from dt_core.job.schema import Settings
 
 TABLES = ("summary", "metadata", "group", "acc_summary", "predictions", "confusion", "null", "history", "patterns")
 TABLES_OF_SOME = ("map", "clusters", "saliency", "saliency_checks", "irf", "irf_surface", "coefficients", "ablation")
 TAGS = ("contrast", "direction", "response")
+_PLAIN_UNITS = ("subject", "participant", "patient", "session", "run")
 METRIC_NAMES = {
     "balanced_accuracy": "balanced accuracy",
     "accuracy": "accuracy",
@@ -51,6 +53,9 @@ class Findings:
     def unit(self) -> str:
         """What the loop values are."""
         return self.settings.get("score_by") or self.settings.get("loop_over") or "loop value"
+
+    def units(self, count: int) -> str:
+        return counted(count, self.unit) if self.unit in _PLAIN_UNITS else f"{count} values of {self.unit}"
 
     @property
     def scores(self) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from dt_core.report.findings import Findings, by_tags, is_group
 from dt_core.report.plates import BLUE, GREY, RED, Plate, first_few, name_ticks, panels
-from dt_core.report.volumes import extent_of, on_grid, outline, slices
+from dt_core.report.volumes import extent_of, fit_bar, on_grid, outline, slices
 
 _MOST_VOLUMES = 4
 
@@ -55,6 +55,7 @@ def _time_course(findings: Findings, table: pd.DataFrame, note: str) -> Plate:
 
     shown = _shown(table)
     figure, grid = panels(list(shown), (7.0, 3.2), sharex=True, sharey=True)
+    caption = "The score at each time."
     for axes, (rows, members) in zip(grid, shown.values(), strict=False):
         times, values = rows["time"].to_numpy(), rows["value"].to_numpy()
         if len(members):
@@ -66,11 +67,8 @@ def _time_course(findings: Findings, table: pd.DataFrame, note: str) -> Plate:
             axes.plot(times, each.iloc[:, :40], color=GREY, alpha=0.3, linewidth=0.6)
             margin = each.sem(axis=1) * (stdtrit(each.shape[1] - 1, 0.975) if each.shape[1] > 4 else 1)
             axes.fill_between(times, values - margin, values + margin, color=BLUE, alpha=0.25, linewidth=0)
-            band = (
-                f"the 95% interval between {each.shape[1]} values of"
-                if each.shape[1] > 4
-                else "one standard error over"
-            )
+            band = "its 95% interval" if each.shape[1] > 4 else "one standard error"
+            caption = f"The mean of {findings.units(each.shape[1])}, with {band} shaded; thin lines are single ones."
         axes.plot(times, values, color=BLUE)
         axes.axhline(_chance(findings, rows), color=GREY, linestyle="--", linewidth=1)
         half, passing = (extent_of(times, times)[1] - times[-1]), times[rows["passes"]]
@@ -85,11 +83,6 @@ def _time_course(findings: Findings, table: pd.DataFrame, note: str) -> Plate:
         axes.margins(x=0, y=0.1)
     figure.supxlabel("Time (s)", fontsize=9)
     figure.supylabel(findings.metric_label, fontsize=9)
-    caption = (
-        f"The mean, with {band} {findings.unit} shaded; thin lines are single ones."
-        if len(members)
-        else "The score at each time."
-    )
     edges = " A cluster's edges are not onsets." * bool(len(members) and table["passes"].any())
     return Plate(
         "time_course", "Over time", f"{caption} Dashes are chance.{note}{edges}{first_few(len(shown))}", figure
@@ -111,7 +104,7 @@ def _generalisation(findings: Findings, table: pd.DataFrame, note: str) -> Plate
         image = axes.imshow(values.to_numpy(float), origin="lower", extent=extent_of(tested, trained), **scale)
         outline(axes, cells["passes"].eq(True).to_numpy(), tested, trained)
         axes.set(xlabel="Tested at (s)", ylabel="Trained at (s)")
-        figure.colorbar(image, ax=axes, label=findings.metric_label, shrink=0.8)
+        fit_bar(figure.colorbar(image, ax=axes, label=findings.metric_label, shrink=0.8), values, chance)
     caption = f"Each time's model, tested at every time. White is chance.{note}{first_few(len(shown))}"
     return Plate("generalisation", "Across time", caption, figure)
 

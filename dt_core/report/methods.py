@@ -240,7 +240,10 @@ def _tests(findings: Findings) -> Iterator[str]:
         )
     elif across.any():
         prevalence = ", and their prevalence was bounded (Allefeld et al. 2016)" * ("permutations" in settings)
-        yield f"Scores were tested across values of {findings.unit} by a one-sided sign-flip test{prevalence}."
+        yield (
+            f"Scores were tested across {findings.units(findings.headline['n'].max())} "
+            f"by a one-sided sign-flip test{prevalence}."
+        )
     if settings.get("ablate"):
         yield (
             f"Each of {_series(settings['ablate'])} was tested by refitting without "

@@ -47,6 +47,10 @@ def report_page(findings: Findings, figures: Sequence[Plate]) -> str:
     if "Clusters" in tables:
         clusters = tables["Clusters"].sort_values("p", kind="stable")
         tables["Clusters"] = clusters[: max(5, clusters["significant"].sum())]
+    if "map" in findings.settings:
+        tables = {
+            title + ", of the mean over the map" * (title != "Clusters"): table for title, table in tables.items()
+        }
     text, references = methods(findings)
     words = {part.__name__: part(findings) for part in (verdict.question, verdict.design)}
     lists = {part.__name__: list(part(findings)) for part in (verdict.answers, verdict.concerns)}

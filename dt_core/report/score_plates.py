@@ -16,7 +16,7 @@ def scores(findings: Findings) -> Iterator[Plate]:
     rows, fits, metric = findings.scores, findings["acc_summary"], findings.metric
     if len(rows) > 60 and tags_of(rows) and is_group(rows).any():
         rows = rows[is_group(rows)]
-    if len(rows) == 1 and metric not in fits:
+    if "map" in findings.settings or (len(rows) == 1 and metric not in fits):
         return
     parts, has_fits = (
         by_tags(rows, "loop"),
@@ -56,11 +56,10 @@ def scores(findings: Findings) -> Iterator[Plate]:
         axes.set_xlabel(", ".join([findings.unit] * (rows["loop"].nunique() > 1) + tags_of(rows)).capitalize())
     axes.set_ylabel(findings.metric_label)
     figure.legend(loc="outside upper center", ncols=3)
-    over_map = " Each is a mean over the whole map." * ("map" in findings.settings)
     yield Plate(
         "scores",
         "Scores",
-        f"On held-out data.{over_map} Folds share training data, so their spread is no interval.",
+        "On held-out data. Folds share training data, so their spread is not a confidence interval.",
         figure,
     )
 

@@ -46,7 +46,7 @@ def question(findings: Findings) -> str:
 def design(findings: Findings) -> str:
     settings, scores = findings.settings, findings.scores
     first = next(iter(by_tags(scores[~is_group(scores)]).values()))
-    each = f", in {len(first)} values of {findings.unit}" * (len(first) > 1)
+    each = f", in {findings.units(len(first))}" * (len(first) > 1)
     groups = " and ".join(as_list(settings.get("group_by")))
     held = f"tested on a {groups} that it was not trained on" if groups else "tested on held-out samples"
     name = model_name(findings)
@@ -77,11 +77,9 @@ def _score_answer(findings: Findings, rows: pd.DataFrame) -> str:
     )
     text += f", where chance is {score_text(metric, row['chance'])}."
     if np.isnan(row["p"]):
-        return f"{text} This was not tested."
-    test = (
-        "permutation test" if "permutations" in findings.settings else "swapping held-out units with a constant model"
-    )
-    test = f"sign-flip test over {row['n']} values of {findings.unit}" if across else test
+        return f"{text} No p-value was computed."
+    test = "permutation test" if "permutations" in findings.settings else "permutation test against a constant"
+    test = f"sign-flip test over {findings.units(row['n'])}" if across else test
     return (
         f"{text} That is {'' if row['p'] <= ALPHA else 'not significantly '}better "
         f"than chance ({p_text(row['p'])}, {test})."
@@ -103,7 +101,7 @@ def _map_answers(findings: Findings) -> Iterator[str]:
         text = f"{findings.metric_label} peaked at {score_text(metric, peak['value'])} ({_place_text(peak)})"
         text += f", where chance is {score_text(metric, chance)}." if metric != "accuracy" else "."
         if rows["p"].isna().all():
-            text += " This was not tested, and the peak of a map is above chance even in noise."
+            text += " No p-value was computed, and the peak of a map is above chance even in noise."
         elif is_group(rows).any():
             passing = clusters[label].query("significant == 1") if label in clusters else pd.DataFrame()
             text += f" Across the group, {counted(len(passing) or 'no', 'cluster')} passed the corrected test"
@@ -142,7 +140,7 @@ def concerns(findings: Findings) -> Iterator[str]:
             if len(own) and "map" not in settings
             else ""
         )
-        yield f"With {headline['n'].max()} values of {findings.unit}, the group test cannot reach p ≤ 0.05.{alone}"
+        yield f"With {findings.units(headline['n'].max())}, the group test cannot reach p ≤ 0.05.{alone}"
     if 0 < (count := settings.get("permutations", {}).get("n", 0)) < 100:
         yield f"With {count} permutations, p cannot be below {1 / (count + 1):.2g}. Use 1,000 for a paper."
     if not is_group(headline).any() and (tested := headline["n"].min()) < 100:

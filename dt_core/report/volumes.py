@@ -61,8 +61,15 @@ def slices(
         where = f"{'xyz'[cut]} = {coordinates[cut][peak[cut]]:.0f}"
         axes.set(facecolor="#bbbbbb", xlabel=f"{'xyz'[horizontal]} ({unit})", ylabel=f"{'xyz'[vertical]} ({unit})")
         axes.set_title(", ".join(filter(None, [short(titles[number], 18), where])))
-    figure.colorbar(image, ax=grid, label=label, shrink=min(0.85, 1.6 / down))
+    fit_bar(figure.colorbar(image, ax=grid, label=label, shrink=min(0.7, 1.6 / down)), volumes, centre)
     return figure
+
+
+def fit_bar(bar: Any, values: Any, centre: float) -> None:
+    """Colours are symmetric about the centre, but the bar must not offer an accuracy below zero."""
+    low, high = np.nanmin(np.asarray(values), initial=centre), np.nanmax(np.asarray(values), initial=centre)
+    if low < high:
+        bar.ax.set_ylim(low, high)
 
 
 def outline(axes: Any, mask: np.ndarray, across: np.ndarray, up: np.ndarray) -> None:

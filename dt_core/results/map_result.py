@@ -139,7 +139,7 @@ class MapResult(Result):
         members = pd.Series(test.cluster).groupby(test.cluster).indices
         for rank, number in enumerate(np.argsort(-test.mass, kind="stable"), start=1):
             inside = members[number]
-            peak, p = inside[test.t[inside].argmax()], test.p[number]
+            peak, p = inside[goodness(self._plan.metrics[0], group.values[inside]).argmax()], test.p[number]
             row = group.columns | {"cluster": rank, "size": len(inside), "mass": test.mass[number], "p": p}
             row |= {"significant": int(p <= self._plan.settings["group_test"]["alpha"])}
             row |= {"peak_value": group.values[peak], "peak_t": test.t[peak]}

@@ -44,8 +44,9 @@ def read_tsv(path: Path, rows: int | None = None) -> pd.DataFrame:
         has_classes = "count" in header or any(name.startswith("score_") for name in header)
         names = [*_NAMES, *("true", "predicted") * has_classes, *["value"] * ("key" in header)]
         missing = {name: [""] if name in names and name != "held_out" else ["NA", ""] for name in header}
-        options = {"keep_default_na": False, "na_values": missing, "float_precision": "round_trip"}
-        table = pd.read_csv(path, sep="\t", dtype=dict.fromkeys(names, str), nrows=rows, **options)
+        table = pd.read_csv(
+            path, sep="\t", dtype=dict.fromkeys(names, str), nrows=rows, keep_default_na=False, na_values=missing
+        )
     except ValueError as error:
         raise InputError(f"{path}: this is not a result table ({error}).") from error
     for name in table.select_dtypes("str"):

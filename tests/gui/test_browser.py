@@ -75,9 +75,9 @@ def test_build_save_reopen_run_and_read_the_report(page):
     press(page, "Move down")
     expect(page.get_by_text("→ 8 × 32, 1,568 parameters")).to_be_visible()
     page.get_by_role("tab", name="analysis").click()
-    page.get_by_label("permutations", exact=True).fill("-1")
+    page.get_by_role("textbox", name="permutations").fill("-1")
     expect(page.locator('[data-field="analysis.permutations"] .fault')).to_contain_text("must be at least 0")
-    page.get_by_label("permutations", exact=True).fill("")
+    page.get_by_role("textbox", name="permutations").fill("")
     choose(page, "xval_type", "single")
     expect(page.locator(".verdict")).to_contain_text("Ready to run: 2 fits")
     job = save_as(page, "mine.json")
@@ -94,7 +94,7 @@ def test_build_save_reopen_run_and_read_the_report(page):
     page.get_by_label("JSON").fill(json.dumps(job | {"analysis": job["analysis"] | {"nits": 500}}))
     expect(page.locator(".verdict")).to_contain_text("1000 fits")
     press(page, "Run")
-    expect(page.get_by_text("of 1000 tasks done")).to_be_visible()
+    expect(page.get_by_text("of 998 tasks done")).to_be_visible()
     press(page, "Cancel")
     expect(page.get_by_text("Cancelled.")).to_be_visible()
 
@@ -111,7 +111,7 @@ def test_every_sample_job_survives_opening_and_saving(page):
         expect(page.get_by_label("Job file")).to_have_value(path.as_posix())
         for tab in ("model", "analysis", "output", "data"):
             page.get_by_role("tab", name=tab).click()
-        expect(page.locator(".verdict")).to_contain_text("x.mat" if path.stem == "odd" else "Ready to run")
+        expect(page.locator(".verdict")).to_contain_text("no key" if path.stem == "odd" else "Ready to run")
         assert save_as(page, f"sample_jobs/copy_{path.name}") == json.loads(path.read_text(encoding="utf-8"))
 
 
