@@ -80,6 +80,7 @@ def _on_windows():
         alpha, beta, shift = np.exp(logs)
         return stats.gamma(alpha, scale=1 / beta).logpdf(1) + beta - stats.gamma(alpha, scale=1 / beta).logsf(shift)
 
+    @np.errstate(all="ignore")
     def convolve(values, window, slopes):
         (alpha, beta, shift), moved = np.exp(values[1:]), lags + np.exp(values[3])
         terms = window * np.exp((alpha - 1) * (logs := np.log(moved)) - beta * moved + scale(values[1:]))

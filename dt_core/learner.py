@@ -107,7 +107,7 @@ class Learner(ABC):
 
 def two_class_scores(decision: np.ndarray) -> np.ndarray:
     """One column of evidence for the second class, as a column per class."""
-    return np.concatenate([-decision, decision], axis=-1) if decision.shape[-1] == 1 else decision
+    return np.moveaxis(np.stack([-decision[..., 0], decision[..., 0]]), 0, -1) if decision.shape[-1] == 1 else decision
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

@@ -63,7 +63,7 @@ class Basis:
 
     def project(self, curves: np.ndarray) -> np.ndarray:
         """From values at the nodes to coefficients, along the last axis."""
-        at_zero = np.nan_to_num(curves[..., :1], posinf=0, neginf=0)  # infinite only where no lag is zero
+        at_zero = np.where(np.isinf(curves[..., :1]), 0, curves[..., :1])  # infinite only where no lag is zero
         return np.concatenate([at_zero, curves[..., 1:] @ self._projection], axis=-1)
 
     def design(self, windows: Windows, plain: np.ndarray, predictors: np.ndarray) -> np.ndarray:
@@ -92,14 +92,16 @@ def _fill(
     for row in range(len(times)):
         sums[:] = 0
         for event in range(firsts[row], stops[row]):
-            lag, values = times[row] - event_times[event], predictors[event]
+            lag = times[row] - event_times[event]
             first, weights = _locate(lag, window, count)
             if lag <= SAME_TIME:
                 first, weights = -1, (1.0, 0.0, 0.0, 0.0)
-            for tap in range(4):
-                target, weight = sums[1 + first + tap], weights[tap]
-                for k in range(n_predictors):
-                    target[k] += weight * values[k]
+            for k in range(n_predictors):
+                value = predictors[event, k]
+                sums[first + 1, k] += weights[0] * value
+                sums[first + 2, k] += weights[1] * value
+                sums[first + 3, k] += weights[2] * value
+                sums[first + 4, k] += weights[3] * value
         for k in range(n_predictors):
             for column in range(count + 1):
                 matrix[row, offset + k * (count + 1) + column] = sums[column, k]

@@ -1,5 +1,6 @@
 """The shapes that an impulse response may take."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -23,18 +24,18 @@ class Parameter:
     prior_sd: float = 2.0  # on the unbounded scale; weak, but it stops a fit from stalling where shapes run off
 
     def natural(self, free: np.ndarray) -> np.ndarray:
-        if np.isinf(self.low) and np.isinf(self.high):
+        if math.isinf(self.low) and math.isinf(self.high):
             return free
-        odds = np.exp(np.clip(free, -30, 30))
-        if np.isinf(self.low) or np.isinf(self.high):
-            return self.high - odds if np.isinf(self.low) else self.low + odds
+        odds = np.exp(np.minimum(free, 30))
+        if math.isinf(self.low) or math.isinf(self.high):
+            return self.high - odds if math.isinf(self.low) else self.low + odds
         return self.low + (self.high - self.low) * odds / (1 + odds)
 
     def unbounded(self, value: float) -> float:
-        if np.isinf(self.low) and np.isinf(self.high):
+        if math.isinf(self.low) and math.isinf(self.high):
             return value
         above, below = (gap if np.isfinite(gap) else 1.0 for gap in (value - self.low, self.high - value))
-        return float(np.log(below if np.isinf(self.low) else above / below))
+        return float(np.log(below if math.isinf(self.low) else above / below))
 
 
 def _gamma(t: np.ndarray, alpha: np.ndarray, beta: np.ndarray) -> np.ndarray:
@@ -131,13 +132,14 @@ class ParametricShape:
     def _of_unit_area(self, values: np.ndarray, lags: np.ndarray) -> np.ndarray:
         natural = {name: self.parameters[name].natural(values[..., n, None]) for n, name in enumerate(self.trained)}
         curves = self._function(lags, *(natural.get(name, self.given.get(name)) for name in self.parameters))
-        return np.broadcast_to(curves, (*values.shape[:-1], len(lags)))
+        return curves if self.size else np.broadcast_to(curves, (*values.shape[:-1], len(lags)))
 
     def with_slopes(self, values: np.ndarray, lags: np.ndarray, basis: "Basis") -> np.ndarray:
         """From sets × values to sets × (the curve, and its derivative by each value) × lags."""
         curves = self.curves(values[:, None] + _NUDGE * np.eye(self.size + 1)[:, 1:], lags, basis)
         with np.errstate(all="ignore"):
-            return np.concatenate([curves[:, :1], np.nan_to_num(curves[:, 1:] - curves[:, :1]) / _NUDGE], axis=1)
+            slopes = (curves[:, 1:] - curves[:, :1]) / _NUDGE
+        return np.concatenate([curves[:, :1], np.where(np.isfinite(slopes), slopes, 0)], axis=1)
 
 
 class FreeShape:

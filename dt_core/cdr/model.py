@@ -59,7 +59,7 @@ class Inputs:
         response_gap, event_gap = self.timeline.usual_gaps(self.train)
         families = {curve.family for curve in self.structure.curves if not isinstance(curve.shape, FreeShape)}
         wanted = max(
-            16 * response_gap, 4 * event_gap, 32 * ("HRF" in families), min(10, 128 * event_gap) * bool(families)
+            16 * response_gap, 4 * event_gap, 32 * ("HRF" in families), min(16, 256 * event_gap) * bool(families)
         )
         return min(wanted or np.inf, self.timeline.longest_lag(self.train, self.recipe.history_length)) or 1.0
 

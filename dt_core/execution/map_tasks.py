@@ -118,11 +118,13 @@ def map_tasks_of(plan: Plan, loop: Loop) -> list[MapTask | MapNullTask]:
         n_columns = _places(loop).members(n_places // 2, n_places // 2 + 1).shape[1]
         width, per_task = max(1, min(256, 2**22 // (n_samples * max(n_columns, 1)))), 10
         if plan.generalises:
-            width = max(1, min(width, 2**19 // (n_samples * n_places)))
+            width = max(1, min(width, 5 * 2**18 // (n_samples * n_places)))
         elif plan.learner.plain_kind == "GNB":
             width = max(1, 2**19 // n_samples)
         elif uses_kernels(plan.learner, n_samples):
             width = min(width, 2**22 // n_samples**2)
+    if plan.is_tuned_map and n_places > 16:  # an even number of equal blocks keeps two cores busy
+        width = -(-n_places // (2 * -(-n_places // (2 * width))))
     blocks = [(start, min(start + width, n_places)) for start in range(0, n_places, width)]
     tasks: list[MapTask | MapNullTask] = [MapTask(loop.index, nits, *block) for block in blocks]
     if permuter := loop.permuter:
@@ -165,7 +167,7 @@ class _Sites:
         self._plan = replace(plan, recipes=[_divided(recipe)[1] for recipe in plan.recipes])
         members = places.members(start, stop)
         self._others = places.members(0, len(places)) if plan.generalises else None
-        needed = np.full(workload.matrix.shape[1] + 1, plan.generalises)
+        needed = np.zeros(workload.matrix.shape[1] + 1, bool)
         needed[members], needed[NO_FEATURE] = True, False
         members = np.where(members == NO_FEATURE, NO_FEATURE, (np.cumsum(needed) - 1)[members])
         scaling, layouts = self._plan.recipes[0].steps[0], None
@@ -173,7 +175,8 @@ class _Sites:
             layouts = [places.layout_at(place) for place in range(start, stop)]
             if all(feature_pools(scaling["per"], layout) is None for layout in layouts):
                 scaling, layouts = {**scaling, "per": "dataset"}, None
-        self._block = Block(workload.matrix.compress(needed[:-1], axis=1), members, layouts, scaling)
+        self._needed = np.flatnonzero(needed[:-1])
+        self._block = Block(workload.matrix.take(self._needed, axis=1), members, layouts, scaling)
 
     def scores(self, label_sets: np.ndarray) -> np.ndarray:
         """Views × values × label sets, averaged over iterations."""
@@ -195,25 +198,31 @@ class _Sites:
         return mean_where_defined(scores)
 
     def _test(self, split: Split, label_sets: np.ndarray, purpose: Purpose) -> Tested:
-        block, split = self._after_steps(split, label_sets[0], purpose)
+        block, elsewhere = self._block, None
+        values = block.values if self._others is None else self._workload.matrix
+        if self._steps:
+            values, split = self._after_steps(values, split, label_sets[0], purpose)
+            block = replace(block, values=values if self._others is None else values.take(self._needed, axis=1))
+        if self._others is not None:
+            elsewhere = np.ascontiguousarray(values[split.test].T)[self._others.T].astype(float)
         if self._plan.is_tuned_map:
             lesson = self._workload.bare_lesson(self._plan.recipes[0], split, label_sets, purpose)
-            prediction, warnings = predict_places(self._plan.learner, block, lesson, split.test, self._others)
+            prediction, warnings = predict_places(self._plan.learner, block, lesson, split.test, elsewhere)
             self.warnings.update(warnings)
         else:
             labels, scores = zip(
-                *((p.labels, p.scores) for p in self._one_by_one(block, split, label_sets[0], purpose)), strict=True
+                *((p.labels, p.scores) for p in self._one_by_one(block, elsewhere, split, label_sets[0], purpose)),
+                strict=True,
             )
             prediction = Prediction(np.array(labels)[:, None], np.array(scores)[:, None])
-        true = np.broadcast_to(label_sets[:, split.test], prediction.labels.shape)
+        true = label_sets[None, :, split.test]
         return Tested(split.test, true, prediction.labels, prediction.scores, split.direction)
 
-    def _after_steps(self, split: Split, labels: np.ndarray, purpose: Purpose) -> tuple[Block, Split]:
+    def _after_steps(
+        self, values: np.ndarray, split: Split, labels: np.ndarray, purpose: Purpose
+    ) -> tuple[np.ndarray, Split]:
         """A pseudo-trial takes the row of its first trial, so rows keep their labels and groups."""
-        if not self._steps:
-            return self._block, split
-        loop, values = self._workload.loop, self._block.values
-        values = values.astype(np.result_type(values.dtype, np.float32))
+        loop, values = self._workload.loop, values.astype(np.result_type(values.dtype, np.float32))
         sides = [
             Side(values[rows], labels[rows], rows, loop.step_inputs.confounds[rows])
             for rows in (split.train, split.validation, split.test)
@@ -222,25 +231,23 @@ class _Sites:
         values[:] = 0
         for side in sides:
             values[side.rows] = side.values
-        return replace(self._block, values=values), replace(
-            split, train=sides[0].rows, validation=sides[1].rows, test=sides[2].rows
-        )
+        return values, replace(split, train=sides[0].rows, validation=sides[1].rows, test=sides[2].rows)
 
-    def _one_by_one(self, block: Block, split: Split, labels: np.ndarray, purpose: Purpose) -> Iterator[Prediction]:
+    def _one_by_one(
+        self, block: Block, elsewhere: np.ndarray | None, split: Split, labels: np.ndarray, purpose: Purpose
+    ) -> Iterator[Prediction]:
         """The general loop, for any model, steps and tuning."""
         for number, members in enumerate(block.members):
             workload = _at_place(self._workload, self._plan, self._start + number, block.values[:, _features(members)])
             fit = workload.fit(split, labels, purpose)
             self.warnings.update(fit.fitted.warnings)
-            if self._others is None:
+            if elsewhere is None:
                 yield fit.test(labels)[1]
                 continue
-            raw = block.values[split.test][:, self._others].swapaxes(0, 1).reshape(-1, self._others.shape[1])
-            matrix = apply_all(fit.prepared.transforms, raw.astype(float), np.empty((len(raw), 0)))
+            raw = elsewhere.reshape(len(elsewhere), -1).T
+            matrix = apply_all(fit.prepared.transforms, raw, np.empty((len(raw), 0)))
             fitted = fit.fitted.standalone(fit.lesson.fold) if isinstance(fit.fitted, KernelRule) else fit.fitted
-            elsewhere = Fold(
-                FeatureSet(matrix, fit.lesson.fold.layout, Scaler(matrix, "none", None, None)), split.train
-            )
-            everywhere = fitted.predict(elsewhere, np.arange(len(matrix)))
-            pieces = (np.split(values, len(self._others)) for values in (everywhere.labels, everywhere.scores))
+            fold = Fold(FeatureSet(matrix, fit.lesson.fold.layout, Scaler(matrix, "none", None, None)), split.train)
+            everywhere = fitted.predict(fold, np.arange(len(matrix)))
+            pieces = (np.split(values, elsewhere.shape[1]) for values in (everywhere.labels, everywhere.scores))
             yield from map(Prediction, *pieces)

@@ -2,12 +2,14 @@
 
 import asyncio
 import json
+import re
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 _MOST_CURVES = 8
+_TENSORFLOW_NOTE = re.compile(r"I0000 |WARNING: All log messages before absl")  # no setting silences these
 _ENDINGS = {0: "Done.", 1: "The job failed while running.", 2: "The job cannot run."}
 
 
@@ -45,7 +47,8 @@ class JobRun:
 
     def _take(self, line: str) -> None:
         if not line.startswith('{"event": '):
-            self.messages.append(line)
+            if not _TENSORFLOW_NOTE.match(line):
+                self.messages.append(line)
             return
         event = json.JSONDecoder().raw_decode(line)[0]
         if event["event"] == "progress":

@@ -5,8 +5,9 @@ from numba import njit
 
 from dt_core.linear.smo import solve_label_sets
 
-_MOST_SWEEPS = 50_000
-_compiled = njit(cache=True, nogil=True, error_model="numpy")
+_MOST_SWEEPS, _PLAIN_SWEEPS = 50_000, 40
+_OVERSHOOT = 1.4  # successive over-relaxation
+_compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 
 
 @_compiled
@@ -70,30 +71,32 @@ def _squared_hinge(
     """LinearSVM's dual, by coordinate descent (Hsieh et al. 2008), until no projected gradient exceeds `tol`."""
     size = len(kernel)
     dual, converged = np.zeros((size, len(label_sets) * len(classes))), True
+    signs, ridges, reach = np.empty(size), np.empty(size), np.empty(size)
     for column in range(dual.shape[1]):
         labels, own_costs = label_sets[column // len(classes)], costs[column // len(classes)]
+        for i in range(size):
+            signs[i], ridges[i] = 1.0 if labels[i] == classes[column % len(classes)] else -1.0, 0.5 / own_costs[i]
+            reach[i] = _OVERSHOOT / (kernel[i, i] + ridges[i])
         alpha, decision, worst = np.zeros(size), np.zeros(size), 0.0
         order, state = np.flatnonzero(own_costs > 0), np.uint32(1)
-        for _ in range(_MOST_SWEEPS):
-            worst = 0.0
-            for turn in range(len(order)):
-                # A new order each sweep converges many times sooner; the generator is fixed, so results repeat.
+        for sweep in range(_MOST_SWEEPS):
+            # Shuffling converges many times sooner on hard problems; the generator is fixed, so results repeat.
+            for turn in range(len(order) * (sweep >= _PLAIN_SWEEPS)):
                 state = np.uint32(state * np.uint32(1664525) + np.uint32(1013904223))
                 other = turn + ((np.int64(state) * (len(order) - turn)) >> 32)
-                i = order[other]
-                order[other], order[turn] = order[turn], i
-                sign, ridge = 1.0 if labels[i] == classes[column % len(classes)] else -1.0, 0.5 / own_costs[i]
-                gradient = sign * decision[i] - 1.0 + ridge * alpha[i]
+                order[other], order[turn] = order[turn], order[other]
+            worst = 0.0
+            for i in order:
+                gradient = signs[i] * decision[i] - 1.0 + ridges[i] * alpha[i]
                 if alpha[i] > 0 or gradient < 0:
                     worst = max(worst, abs(gradient))
-                    step = max(-gradient / (kernel[i, i] + ridge), -alpha[i])
+                    step = max(-gradient * reach[i], -alpha[i])
                     alpha[i] += step
-                    step, row = step * sign, kernel[i]
+                    step *= signs[i]
                     for j in range(size):
-                        decision[j] += step * row[j]
+                        decision[j] += step * kernel[i, j]
             if worst < tol:
                 break
         converged &= worst < tol
-        for i in range(size):
-            dual[i, column] = alpha[i] if labels[i] == classes[column % len(classes)] else -alpha[i]
+        dual[:, column] = alpha * signs
     return dual, np.zeros(dual.shape[1]), converged

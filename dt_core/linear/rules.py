@@ -84,7 +84,9 @@ def linked(decision: np.ndarray, link: str) -> Prediction:
         return Prediction(decision[..., 0], decision[..., :0])
     if link == "softmax":
         return Prediction(decision.argmax(axis=-1), softmax(decision), are_probabilities=True)
-    scores = _votes(decision) if link == "pairs" and decision.shape[-1] > 1 else two_class_scores(decision)
+    if decision.shape[-1] == 1:
+        return Prediction((decision[..., 0] > 0).astype(np.intp), two_class_scores(decision))
+    scores = _votes(decision) if link == "pairs" else decision
     return Prediction(scores.argmax(axis=-1), scores)
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from dt_core.data.parts import Layout
-from dt_core.learner import Examples, Learner, Lesson, Prediction, softmax
+from dt_core.learner import Examples, Learner, Lesson, Prediction
 from dt_core.linear.closed_form import Correlation, Lda, Ridge, lda_rule, ridge_stack
 from dt_core.linear.logistic import logistic_stack
 from dt_core.linear.rules import LinearRule, by_label_set, class_pairs, linked, unit_rows
@@ -88,17 +88,17 @@ def has_tuned_path(learner: Learner, *, generalises: bool) -> bool:
 
 
 def predict_places(
-    learner: Learner, block: Block, lesson: Lesson, test: np.ndarray, others: np.ndarray | None
+    learner: Learner, block: Block, lesson: Lesson, test: np.ndarray, elsewhere: np.ndarray | None
 ) -> tuple[Prediction, tuple[str, ...]]:
     """Places × label sets × test samples, and any warnings.
 
-    With `others`, the members of every place, each model is tested at each.
+    With `elsewhere`, which is features × every place × test samples, each model is tested at each.
     """
     if learner.plain_kind == "GNB":
         return _naive_bayes(block, lesson, test), ()
-    if isinstance(learner, Svm | LinearSvm) and others is None and uses_kernels(learner, len(block.values)):
+    if isinstance(learner, Svm | LinearSvm) and elsewhere is None and uses_kernels(learner, len(block.values)):
         return _from_kernels(learner, block, lesson, test)
-    return _from_stacks(learner, block, lesson, test, others)
+    return _from_stacks(learner, block, lesson, test, elsewhere)
 
 
 def uses_kernels(learner: Learner, n_samples: int) -> bool:
@@ -137,11 +137,12 @@ def _naive_bayes(block: Block, lesson: Lesson, test: np.ndarray) -> Prediction:
             :, None
         ]
         summed = table @ (terms[..., 1:] - terms[..., :1]).reshape(len(terms), -1)
-        logits = np.zeros((len(used), len(test), lesson.n_classes)) + np.log(shares.sum(axis=0))
-        logits[..., 1:] -= summed.reshape(len(used), len(test), -1) / 2
-        decisions.append(logits)
-    logits = np.stack(decisions, axis=1)
-    return Prediction(logits.argmax(axis=-1), softmax(logits))
+        priors = np.log(shares.sum(axis=0))
+        decisions.append(priors[1:] - priors[0] - summed.reshape(len(used), len(test), -1) / 2)
+    odds = np.stack(decisions, axis=1)  # against the first class
+    return (
+        linked(odds, "identity") if lesson.n_classes == 2 else linked(np.pad(odds, [(0, 0)] * 3 + [(1, 0)]), "softmax")
+    )
 
 
 def _from_kernels(
@@ -186,7 +187,7 @@ def _from_kernels(
 
 
 def _from_stacks(
-    learner: Learner, block: Block, lesson: Lesson, test: np.ndarray, others: np.ndarray | None
+    learner: Learner, block: Block, lesson: Lesson, test: np.ndarray, elsewhere: np.ndarray | None
 ) -> tuple[Prediction, tuple[str, ...]]:
     offsets, gains = (np.broadcast_to(each, block.members.shape) for each in block.scalings(lesson.train.rows))
     pieces, order, warnings, link = [], [], set[str](), ""
@@ -196,23 +197,35 @@ def _from_stacks(
             if not len(chosen):
                 continue
             offset, gain = offsets[chosen, None, :size], gains[chosen, None, :size]
-            stack = (block.by_feature[block.members[chosen, :size]].swapaxes(1, 2) - offset) * gain
-            rule = _fit_stack(learner, stack, lesson)
-            if others is None:
+            stack = block.by_feature[block.members[chosen, :size]].swapaxes(1, 2)
+            if block.scaling["method"] != "none":
+                stack -= offset
+                stack *= gain
+            rule = _fewest_columns(_fit_stack(learner, stack, lesson), lesson.n_classes)
+            if elsewhere is None:
                 tested = unit_rows(stack[:, test], "pearson") if rule.link == "pearson" else stack[:, test]
                 decision = tested @ rule.weights + rule.intercept[:, None]
             else:
                 # A model keeps the scaling of the place where it was trained.
                 weights = rule.weights * gain.swapaxes(1, 2)
-                elsewhere = block.by_feature[:, test][others].swapaxes(1, 2).reshape(-1, size)
-                decision = elsewhere @ weights + (rule.intercept[:, None] - offset @ weights)
+                decision = weights.swapaxes(1, 2).reshape(-1, size) @ elsewhere.reshape(size, -1)
+                decision = decision.reshape(len(chosen), -1, decision.shape[-1]).swapaxes(1, 2)
+                decision += rule.intercept[:, None] - offset @ weights
             pieces.append(decision)
             order.append(chosen)
             warnings, link = warnings.union(rule.warnings), rule.link
-    decision = np.concatenate(pieces)[np.argsort(np.concatenate(order))]
+    decision = np.concatenate(pieces)[np.argsort(np.concatenate(order))] if pieces[1:] else pieces[0]
     return linked(
         by_label_set(decision.reshape(-1, len(test), decision.shape[-1]), len(lesson.train.labels)), link
     ), tuple(warnings)
+
+
+def _fewest_columns(rule: LinearRule, n_classes: int) -> LinearRule:
+    """Two classes' log odds give the same answers and the same order as their probabilities."""
+    if rule.link != "softmax" or n_classes > 2:
+        return rule
+    weights, intercept = (values[..., 1::2] - values[..., ::2] for values in (rule.weights, rule.intercept))
+    return LinearRule(weights, intercept, "identity", rule.warnings)
 
 
 def _fit_stack(learner: Learner, stack: np.ndarray, lesson: Lesson) -> LinearRule:

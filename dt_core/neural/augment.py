@@ -42,8 +42,6 @@ class Augmenter:
             self._spatial = np.flatnonzero(np.ptp(form.positions, axis=0))
             if len(self._spatial) not in (2, 3) or {"channel", "time"} & set(form.names):
                 raise InputError(f"{listing(warps)} is for images and volumes. For epochs, use time_shift.")
-        n_labels = 1 + ("mixup" in options) + n_classes * ("label_smoothing" in options)
-        self.label_shape = [None, n_labels] if n_labels > 1 else [None]
 
     def __call__(self, inputs: Any, labels: Any, weights: Any, seed: Any) -> tuple[Any, Any, Any]:
         """`seed` is two whole numbers, new for each batch."""
@@ -65,7 +63,7 @@ class Augmenter:
         if "label_noise" in options:
             others = ops.cast(random.randint((size,), 0, self._n_classes, seed=seeds), "float32")
             labels = ops.where(random.uniform((size,), seed=seeds) < options["label_noise"], others, labels)
-        if len(self.label_shape) == 1:
+        if not options.keys() & {"mixup", "label_smoothing"}:
             return inputs, labels, weights
         labels, weights = labels[:, None], weights[:, None]
         if "mixup" in options:

@@ -4,7 +4,6 @@ CPU kernels vectorise over input channels, so they are several times slower on t
 most brain data starts with. Here a block of neighbouring outputs comes from one row of a matrix product.
 """
 
-from functools import partial
 from typing import Any
 
 import keras
@@ -14,17 +13,15 @@ from keras import ops
 _TALLEST_KERNEL = 8  # each row of the kernel costs a copy of the input
 
 
-def speed_up_convolutions(model: Any) -> None:
-    """Swap the kernel of every layer that gains. The rule looks only at shapes, so results repeat."""
-    for layer in model.layers:
-        if type(layer) in (keras.layers.Conv1D, keras.layers.Conv2D) and set(layer.dilation_rate) == {1}:
-            *heights, width, channels, _ = layer.kernel.shape
-            suits = channels == 1 and layer.groups == 1 and width >= 3 and max(heights, default=1) <= _TALLEST_KERNEL
-            if suits and layer.padding != "causal":
-                layer.call = partial(_call, layer)
+def suits_band(layer: Any) -> bool:
+    if type(layer) not in (keras.layers.Conv1D, keras.layers.Conv2D) or set(layer.dilation_rate) != {1}:
+        return False
+    *heights, width, channels, _ = layer.kernel.shape
+    is_narrow = channels == 1 and layer.groups == 1 and max(heights, default=1) <= _TALLEST_KERNEL
+    return bool(is_narrow and width >= 3 and layer.padding != "causal")
 
 
-def _call(layer: Any, inputs: Any) -> Any:
+def banded_call(layer: Any, inputs: Any) -> Any:
     channels_first = layer.data_format == "channels_first"
     size = tuple(inputs.shape[2:] if channels_first else inputs.shape[1:-1])
     flat = (1,) * (2 - len(size))  # a 1-D signal is an image of one row

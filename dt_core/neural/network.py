@@ -15,7 +15,7 @@ from dt_core.errors import InputError, RunError, located, shape_text
 from dt_core.job.schema import Settings
 from dt_core.learner import Examples, Fitted, History, Learner, Lesson, Prediction, Start
 from dt_core.neural.augment import Augmenter
-from dt_core.neural.banded import speed_up_convolutions
+from dt_core.neural.cpu_kernels import speed_up
 from dt_core.neural.devices import Device, engines
 from dt_core.neural.form import Form
 from dt_core.neural.layers import check_arguments, explaining_keras, keras_class
@@ -191,7 +191,7 @@ class Network(Learner):
             self._device.gpu is not None,
         )  # a script may share its own
         if not on_gpu:
-            speed_up_convolutions(model)
+            speed_up(model)
         with located("model"), explaining_keras("the network cannot be trained. "):
             optimizer.build(model.trainable_variables)
             objective, augment = self.objective(model, problem[1]), Augmenter(self.schedule.augment, *problem)

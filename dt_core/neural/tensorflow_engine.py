@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
@@ -57,15 +56,13 @@ def input_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Engine:
+    """Without XLA, which on a CPU slows convolutions down, and runs the fits of all threads on one."""
+
     def __init__(self, model: Any, optimizer: Any, objective: Any, augment: Augmenter, *, on_gpu: bool) -> None:
         self._model, self._optimizer, self._objective, self._augment = model, optimizer, objective, augment
         self._variables = [variable.value for variable in model.variables]
         self._fresh_optimizer = [variable.value.read_value() for variable in optimizer.variables]
         data = [tf.TensorSpec(model.inputs[0].shape), tf.TensorSpec([None]), tf.TensorSpec([None])]
-        augmented = [data[0], *[tf.TensorSpec(augment.label_shape)] * 2]
-        self._step = tf.function(self._gradient_step, input_signature=augmented, autograph=False)
-        # On a CPU, XLA speeds up recurrent layers and slows down convolutions.
-        self._use_xla = not on_gpu and _is_recurrent(model)
         batches = [tf.TensorSpec([None], tf.int32), tf.TensorSpec([], tf.int32), tf.TensorSpec([2], tf.int32)]
         self._epoch = tf.function(self._run_epoch, autograph=False).get_concrete_function(*data, *batches)
         self._evaluate = tf.function(self._forward, autograph=False).get_concrete_function(*data)
@@ -83,17 +80,11 @@ class Engine:
         return self._objective.totals(labels, outputs, loss)
 
     def _run_epoch(self, inputs: Any, labels: Any, weights: Any, order: Any, batch_size: Any, seed: Any) -> Any:
-        with_xla = tf.function(lambda *batch: self._step(*batch), jit_compile=True, autograph=False)
-
         def one_batch(start: Any, totals: Any) -> tuple[Any, Any]:
             rows = order[start : start + batch_size]
             chosen = [tf.gather(values, rows) for values in (inputs, labels, weights)]
             batch = self._augment(chosen[0], chosen[1], chosen[2], seed + tf.stack([0, start]))
-            if self._use_xla:  # which compiles again for each size of batch, so short ones go without
-                sums = tf.cond(tf.size(rows) == batch_size, lambda: with_xla(*batch), lambda: self._step(*batch))
-            else:
-                sums = self._gradient_step(*batch)
-            return start + batch_size, totals + sums
+            return start + batch_size, totals + self._gradient_step(*batch)
 
         first = (tf.constant(0), tf.zeros(2))
         return tf.while_loop(lambda start, _: start < tf.size(order), one_batch, first, parallel_iterations=1)[1]
@@ -124,9 +115,3 @@ class Engine:
     def reset_optimizer(self) -> None:
         for variable, value in zip(self._optimizer.variables, self._fresh_optimizer, strict=True):
             variable.value.assign(value, read_value=False)
-
-
-def _is_recurrent(model: Any) -> bool:
-    recurrent = (keras.layers.GRU, keras.layers.LSTM, keras.layers.SimpleRNN, keras.layers.Bidirectional)
-    convolves = any(hasattr(layer, "kernel_size") for layer in model.layers)
-    return any(isinstance(layer, recurrent) for layer in model.layers) and not convolves

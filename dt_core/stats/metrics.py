@@ -21,7 +21,7 @@ def auc(true: np.ndarray, scores: np.ndarray) -> np.ndarray:
     first = int(scores.shape[-1] == 2)  # two classes mirror each other
     members = true[..., None, :] == np.arange(first, scores.shape[-1])[:, None]
     n_members = members.sum(axis=-1)
-    wins = (_mid_ranks(scores[..., first:].swapaxes(-1, -2)) * members).sum(axis=-1) - n_members * (n_members - 1) / 2
+    wins = _rank_sums(scores[..., first:].swapaxes(-1, -2), members) - n_members * (n_members - 1) / 2
     return ratio(wins, n_members * (true.shape[-1] - n_members)).mean(axis=-1)
 
 
@@ -60,14 +60,19 @@ def mean_where_defined(values: np.ndarray) -> np.ndarray:
     return ratio(np.nansum(values, axis=0), (~np.isnan(values)).sum(axis=0))
 
 
-def _mid_ranks(values: np.ndarray) -> np.ndarray:
-    """Ranks from 0 along the last axis, ties sharing their mean. SciPy's takes longer to import than a job."""
-    order = np.argsort(values, axis=-1)
-    in_order = np.take_along_axis(values, order, axis=-1)
-    places = np.arange(values.shape[-1])
-    rises = in_order != np.roll(in_order, 1, axis=-1)
-    first = np.maximum.accumulate(np.where(rises, places, 0), axis=-1)
-    last = np.minimum.accumulate(np.where(np.roll(rises, -1, axis=-1), places, len(places) - 1)[..., ::-1], axis=-1)
-    ranks = np.empty(values.shape)
-    np.put_along_axis(ranks, order, (first + last[..., ::-1]) / 2, axis=-1)
-    return ranks
+def _rank_sums(values: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """The members' summed ranks from 0 along the last axis, ties sharing their mean.
+
+    Membership rides in each value's last bit, since sorting values is several times faster than ordering them.
+    """
+    bits = np.add(np.clip(values, -1e300, 1e300), 0.0, dtype=float, order="C").view(np.int64) & ~1  # adding ends -0.0
+    ranks = np.arange(values.shape[-1], dtype=float)
+
+    def marked(marks: np.ndarray) -> np.ndarray:
+        return np.sort((bits | marks).view(float), axis=-1).view(np.int64)
+
+    in_order = marked(members)
+    sums = (in_order & 1) @ ranks
+    if not (in_order[..., 1:] ^ in_order[..., :-1] == 1).any():
+        return sums
+    return (sums + (~marked(~members) & 1) @ ranks) / 2  # the other mark breaks every tie the other way

@@ -10,7 +10,7 @@ import pytest
 from support import ROOT
 
 from dt_core.neural.augment import Augmenter
-from dt_core.neural.banded import speed_up_convolutions
+from dt_core.neural.cpu_kernels import speed_up
 from dt_core.neural.devices import engines
 from dt_core.neural.form import Form
 from dt_core.neural.layers import build_network
@@ -46,6 +46,17 @@ CASES = {
         ],
         lambda: keras.optimizers.SGD(0.02, momentum=0.9, clipnorm=1.0),
     ),
+    "swapped kernels": (
+        [
+            layer("Reshape", target_shape=[4, 10, 2]),
+            layer("DepthwiseConv2D", kernel_size=[4, 1], depth_multiplier=2),
+            layer("Reshape", target_shape=[10, 4]),
+            layer("GRU", units=3, return_sequences=True),
+            layer("GRU", units=2),
+            OUTPUT,
+        ],
+        lambda: keras.optimizers.SGD(0.1),
+    ),
     "recurrent": (
         [layer("Bidirectional", layer=layer("GRU", units=3)), OUTPUT],
         lambda: keras.optimizers.RMSprop(0.01),
@@ -65,7 +76,7 @@ def test_training_equals_fit_with_a_short_last_batch(case):
         build_network(layers, Form((4, 20)), None),
         new_optimizer(),
     )
-    speed_up_convolutions(ours)
+    speed_up(ours)
     optimizer.build(ours.trainable_variables)
     engine = engines.Engine(
         ours, optimizer, Objective(ours, 3, None), Augmenter({}, Form((4, 20)), 3), on_gpu=bool(engines.count_gpus())
@@ -105,7 +116,7 @@ def test_banded_convolution_equals_keras(seed):
     )
     inputs = rng.standard_normal((2, *model.input_shape[1:]), np.float32)
     expected = np.asarray(model(inputs))
-    speed_up_convolutions(model)
+    speed_up(model)
     assert "call" in vars(model.layers[1])
     np.testing.assert_allclose(np.asarray(model(inputs)), expected, atol=1e-5)
 
