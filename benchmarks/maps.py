@@ -99,7 +99,7 @@ def searchlights() -> Iterator[Comparison]:
             yield Comparison(workload, baseline, seconds, their_seconds, agreement, measured(command, folder))
 
 
-def _mne(folder, every):
+def _mne(folder):
     from joblib.externals.loky import get_reusable_executor
     from mne.decoding import GeneralizingEstimator, cross_val_multiscore
     from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -112,13 +112,11 @@ def _mne(folder, every):
 
     def run():
         folds = LeaveOneGroupOut().split(samples, groups=runs)
-        return np.mean(
-            [model.fit(samples[a][..., ::every], labels[a]).score(samples[b], labels[b]) for a, b in folds], axis=0
-        )
+        return np.mean([model.fit(samples[a], labels[a]).score(samples[b], labels[b]) for a, b in folds], axis=0)
 
-    seconds, scores = timed(run)
+    seconds, scores = timed(run, repeats=3)
     get_reusable_executor().shutdown()
-    return seconds * every, scores
+    return seconds, scores
 
 
 def generalisation() -> Iterator[Comparison]:
@@ -135,12 +133,12 @@ def generalisation() -> Iterator[Comparison]:
         )
         data = {"loader_params": {"path": "eeg.npz", "axes": ["channel", "time"], "times": "times"}}
         command = _write_job(folder, data, "LDA", GENERALISATION)
-        (seconds, values), (their_seconds, scores) = apart(_ours, folder), apart(_mne, folder, 5)
-        difference = np.abs(values.reshape(150, 150)[::5] - scores).max()
+        (seconds, values), (their_seconds, scores) = apart(_ours, folder), apart(_mne, folder)
+        difference = np.abs(values.reshape(150, 150) - scores).max()
         assert difference < 1e-3, difference
         workload, baseline = (
             "Time generalisation, LDA, 400 × 64 × 150",
-            "MNE's `GeneralizingEstimator`, scaled from a fifth",
+            "MNE's `GeneralizingEstimator`",
         )
         yield Comparison(
             workload, baseline, seconds, their_seconds, f"differ by {difference:.5f} at most", measured(command, folder)
@@ -153,7 +151,7 @@ if __name__ == "__main__":
         (14.4, "LinearSVM", 0),
         (22.9, "LinearSVM", 0),
         (22.9, "GNB", 100),
-        (22.9, "ridge", 100),
+        (22.9, "LinearSVM", 100),
     ):
         with tempfile.TemporaryDirectory() as folder:
             data, n_voxels = _write_brain(folder, radius)

@@ -113,9 +113,10 @@ def solve(
     structure: Structure, problem: Problem, estimate: Estimate, *, known_dispersion: bool, steps: int = MOST_STEPS
 ) -> Estimate:
     free, damping, freedoms = structure.free, 1e-4, np.empty(0)
+    evaluated = structure.evaluate(estimate.values, estimate.effects, problem.rows, slopes=True)
     for _ in range(steps):
         prior = _prior(structure, estimate)
-        equations, pulls, before, _ = _linearised(structure, problem, estimate, prior)
+        equations, pulls, before, _ = _linearised(structure, problem, estimate, prior, *evaluated)
         inverse, uncertainties, _ = equations.inverse()
         for _ in range(20):
             step, moves = equations.solve(*pulls, damping)
@@ -124,8 +125,8 @@ def solve(
             _shorten_leaps(structure, estimate.values, values)
             step = (values - estimate.values)[free]
             trial = replace(estimate, values=values, effects=list(map(np.add, estimate.effects, moves)))
-            prediction = structure.evaluate(values, trial.effects, problem.rows, slopes=False)[0]
-            error = np.sum(((problem.target - prediction) * problem.roots) ** 2)
+            evaluated = structure.evaluate(values, trial.effects, problem.rows, slopes=True)
+            error = np.sum(((problem.target - evaluated[0]) * problem.roots) ** 2)
             if (gain := before - error / estimate.dispersion - _penalty(trial, prior)) > -1e-3 * _SETTLED:
                 expected = step @ pulls[0] + sum(
                     np.vdot(move, pull) for move, pull in zip(moves, pulls[1], strict=True)
@@ -155,7 +156,8 @@ def solve(
 def robust_covariance(structure: Structure, problem: Problem, estimate: Estimate, units: np.ndarray) -> np.ndarray:
     """The sandwich estimate, which allows any dependence within a unit. `problem` has the responses themselves."""
     prior, free, count = _prior(structure, estimate), structure.free, units.max() + 1
-    equations, _, _, scores = _linearised(structure, problem, estimate, prior)
+    evaluated = structure.evaluate(estimate.values, estimate.effects, problem.rows, slopes=True)
+    equations, _, _, scores = _linearised(structure, problem, estimate, prior, *evaluated)
     inverse, _, crossed = equations.inverse()
     influence = level_sums(units, count, scores[free]) @ inverse
     between = inverse @ prior[np.ix_(free, free)] @ inverse
@@ -196,10 +198,14 @@ def _penalty(estimate: Estimate, prior: np.ndarray) -> float:
 
 
 def _linearised(
-    structure: Structure, problem: Problem, estimate: Estimate, prior: np.ndarray
+    structure: Structure,
+    problem: Problem,
+    estimate: Estimate,
+    prior: np.ndarray,
+    prediction: np.ndarray,
+    slopes: np.ndarray,
 ) -> tuple[Equations, tuple[np.ndarray, list[np.ndarray]], float, np.ndarray]:
-    """The equations, their right-hand side, the objective, and each row's score."""
-    prediction, slopes = structure.evaluate(estimate.values, estimate.effects, problem.rows, slopes=True)
+    """The equations, their right-hand side, the objective, and each row's score, which overwrites `slopes`."""
     scale, free = problem.roots / np.sqrt(estimate.dispersion), structure.free
     slopes *= scale
     residuals = (problem.target - prediction) * scale
