@@ -1,8 +1,6 @@
 """DTAnalysis: plans splits and tasks, has them run, and hands the results to DTOutput."""
 
 import copy
-import json
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,20 +10,17 @@ from typing import Any
 from dt_core.data.parts import Part
 from dt_core.data.paths import Found
 from dt_core.errors import InputError, listing, located, log
-from dt_core.execution.keeping import ModelTask, keeping
-from dt_core.execution.map_tasks import TimePatternTask, map_tasks_of
+from dt_core.execution.cutting import all_tasks, identity_of, pattern_task
 from dt_core.execution.plan import Loop, Plan, Recipe
 from dt_core.execution.planning import Subset, check_group_map, model_layout, permutation_notes, plan_loop
 from dt_core.execution.scheduler import Progress, Run, Work, records_of, run_to_end
 from dt_core.execution.shards import Shard
 from dt_core.execution.store import Store
 from dt_core.execution.subsets import cut_subsets, files_for
-from dt_core.execution.tasks import PatternRecord, PatternTask, Task, tasks_of
+from dt_core.execution.tasks import PatternRecord
 from dt_core.execution.transfer import pretraining_plan, pretraining_tasks, saved_start, with_starts
-from dt_core.files import file_digest
 from dt_core.job.reading import set_path
 from dt_core.job.rules import (
-    AFTER_TRAINING,
     FOR_NETWORKS,
     OTHER_LOOPS,
     check_network_settings,
@@ -149,7 +144,7 @@ class DTAnalysis(Section):
                     result = yield from self._run_and_write(plan, self.output, shard)
                 else:
                     started = yield from self._pretrained(plan, None)
-                    result = self._result(started, (yield Work(started, self._tasks(plan))))
+                    result = self._result(started, (yield Work(started, all_tasks(plan, self._asked_files()))))
             finally:
                 for recipe in plan.recipes:
                     recipe.learner.release()
@@ -290,25 +285,10 @@ class DTAnalysis(Section):
                 return found
         return None
 
-    def _tasks(self, plan: Plan) -> list[Task]:
-        if plan.is_cdr:
-            from dt_core.execution.cdr_tasks import cdr_tasks_of
-
-            convolves = not self.output or "convolved" in self._asked_files()
-            return [task for loop in plan.loops for task in cdr_tasks_of(loop, convolves=convolves)]
-        cut: Any = map_tasks_of if "map" in plan.settings else tasks_of
-        asked, tasks = self._asked_files(), []
-        wants_patterns = self.output and "patterns" in self.output.files(plan)
-        for loop in plan.loops:
-            tasks += [keeping(plan, task, saves="fold_models" in asked) for task in cut(plan, loop)]
-            tasks += [_pattern_task(plan, loop)] if wants_patterns else []
-            tasks += [ModelTask(loop.index)] if "trained_model" in asked else []
-        return tasks
-
     def _result(self, plan: Plan, records: list[Any]) -> Result:
         """Patterns that no file needed are left until they are asked for."""
         patterns = [record for record in records if isinstance(record, PatternRecord)]
-        later = partial(records_of, Work(plan, [_pattern_task(plan, loop) for loop in plan.loops]))
+        later = partial(records_of, Work(plan, [pattern_task(plan, loop) for loop in plan.loops]))
         kind = MapResult if "map" in plan.settings else Result
         if plan.is_cdr:
             from dt_core.results.cdr_result import CdrResult
@@ -323,9 +303,10 @@ class DTAnalysis(Section):
         return kind(plan, records, inputs, patterns.copy if patterns else later)
 
     def _run_and_write(self, plan: Plan, output: DTOutput, shard: Shard | None) -> Run:
-        tasks = self._tasks(plan)
+        tasks = all_tasks(plan, self._asked_files())
         names = [task.name for task in (*(pretraining_tasks(plan.pretraining) if plan.pretraining else ()), *tasks)]
-        with output.claim(plan, self._identity(plan), names, shard) as store:
+        identity = identity_of(plan, self.data.loader_digest(), self.model.code_digest())
+        with output.claim(plan, identity, names, shard) as store:
             if all(path.exists() for path in output.paths(plan)):
                 log.info("%s: already done; its results are in %s.", self.name, output.folder)
             plan = yield from self._pretrained(plan, store)
@@ -346,28 +327,6 @@ class DTAnalysis(Section):
     def _sections(self, form: Callable[[Section], Settings] = Section.as_written) -> Settings:
         sections = {"data": self.data, "model": self.model, "analysis": self, "output": self.output}
         return {name: form(section) for name, section in sections.items() if section}
-
-    def _identity(self, plan: Plan) -> Settings:
-        """Equal for runs whose tasks compute the same numbers, however many of them there are."""
-        analysis = json.loads(json.dumps(plan.settings, default=repr))
-        analysis.get("backend_options", {}).pop("verbose", None)
-        for key in ("nits", *AFTER_TRAINING):
-            analysis.pop(key, None)
-        analysis.setdefault("permutations", {}).pop("n", None)
-        model = json.dumps(plan.job["model"] | {"comment": None}, sort_keys=True, default=repr)
-        model += "".join(file_digest(Path(file)) for file in self.model.code_files())
-        if self.model.custom is not None:
-            model = uuid.uuid4().hex  # nothing can tell whether an object from a script still does what it did
-        return {
-            "data": [loop.digest for loop in plan.loops],
-            "loader": self.data.loader_digest(),
-            "model": model,
-            "analysis": analysis,
-        }
-
-
-def _pattern_task(plan: Plan, loop: Loop) -> Task:
-    return (TimePatternTask if "map" in plan.settings else PatternTask)(loop.index)
 
 
 def _loop_name(part: Part, settings: Settings) -> str:

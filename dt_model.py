@@ -1,6 +1,7 @@
 """DTModel: a recipe for a fresh model on one backend."""
 
 import inspect
+import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from dt_core.data.paths import find_inputs
 from dt_core.data.user_code import definition, split_reference
 from dt_core.errors import InputError, listing, located
+from dt_core.files import file_digest
 from dt_core.job.schema import Settings
 from dt_core.job.section import Section
 from dt_core.learner import Learner
@@ -66,6 +68,11 @@ class DTModel(Section):
 
     def code_files(self) -> list[str]:
         return sorted({file for *_, (file, _) in _references(self.settings())})
+
+    def code_digest(self) -> str:
+        """New each time for an object from a script, since nothing can tell whether it still does what it did."""
+        files = "".join(file_digest(Path(file)) for file in self.code_files())
+        return files if self.custom is None else uuid.uuid4().hex
 
     def changed_to(self, settings: Settings) -> "DTModel":
         """A model with these keys. An estimator from a script takes their `params`."""

@@ -1,4 +1,4 @@
-"""Workers, many small jobs, kills and memory: `python benchmarks/batches.py [scaling small_jobs kills memory]`."""
+"""Whole commands: `python benchmarks/batches.py [scaling small_jobs start_up kills memory]`."""
 
 import json
 import os
@@ -64,6 +64,23 @@ def small_jobs():
     )
 
 
+def start_up():
+    def median(*words):
+        return timed(lambda: subprocess.run(words, capture_output=True), repeats=7)[0]
+
+    _write_data(400, 64)
+    _write_job("wrong.json", "LDA", nit=2)
+    pandas, pyplot = (median(sys.executable, "-c", f"import {name}") for name in ("pandas", "matplotlib.pyplot"))
+    for name, word in (("--help", "--help"), ("A schema error", "wrong.json")):
+        print(f"{name}: {median(*COMMAND, word) / pandas:.2f}× the {pandas:.2f} s of importing pandas")
+    tables = ["acc_summary", "predictions", "confusion", "patterns", "metadata"]
+    seconds = []
+    for types in (tables, [*tables, "report"]):
+        _write_job("job.json", "LDA", output={"output_file_types": types})
+        seconds.append(np.median([_run("job.json")[0] for _ in range(7)]))
+    print(f"A plain report: {seconds[1] - seconds[0]:.2f} s; importing matplotlib.pyplot takes {pyplot:.2f} s")
+
+
 def kills(count=50):
     """Every kill is at a random moment of a run that resumes the last; a run that gets to its end is compared."""
 
@@ -111,7 +128,7 @@ def memory():
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("scaling", "small_jobs", "kills", "memory"):
+    for name in sys.argv[1:] or ("scaling", "small_jobs", "start_up", "kills", "memory"):
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)
             globals()[name]()

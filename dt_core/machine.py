@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import joblib
+import numpy as np
 import psutil
 from threadpoolctl import ThreadpoolController
 
@@ -63,6 +64,11 @@ def _granted_memory() -> int | None:
         texts = [file.read_text().strip() for folder in (own, *own.parents) if (file := folder / "memory.max").exists()]
         limits += [int(text) for text in texts if text.isdecimal()]
     return min(limits, default=None)
+
+
+def keep_freed_memory() -> None:
+    """glibc then reuses arrays up to this size, instead of having the system map and clear each one anew."""
+    np.empty(2**25 - 2**16, np.uint8)
 
 
 def require_memory(n_bytes: int, what: str, advice: str = "") -> None:

@@ -31,18 +31,28 @@ class Encoder:
     groups: dict[str, list[str]] = field(default_factory=dict)  # of random effects
     moments: dict[str, list[float]] = field(default_factory=dict)
 
-    def levels_of(self, variable: Variable, timeline: Timeline, *, convolved: bool) -> list[str] | None:
+    def levels_of(
+        self, variable: Variable, timeline: Timeline, train: np.ndarray, *, convolved: bool
+    ) -> list[str] | None:
+        """Those that training has come first, since the first may be the reference."""
         if str(variable) not in self.levels:
-            values = _raw(variable, timeline, _in_events(variable, timeline, convolved=convolved))
+            values = _raw(variable, timeline, in_events := _in_events(variable, timeline, convolved=convolved))
             is_number = values.dtype.kind in "biuf" or set(values) <= {True, False}
             if not is_number and "factor" not in variable.transforms and not word_columns(values.to_frame()):
-                require_numbers(values, f"If they are categories, write factor({variable.column}).")
+                require_numbers(
+                    values, f"If they are categories, write factor({variable.column}).", "line" if in_events else "row"
+                )
             found = None if is_number and "factor" not in variable.transforms else list(text_of(values).categories)
             if found and (len(found) > MAX_LEVELS or variable.transforms not in ((), ("factor",))):
                 raise InputError(
                     f'"{variable.column}" is text with {len(found)} values ({listing(found, 4)}). Text takes no '
                     f"transform, and may have {MAX_LEVELS} values; for more, write (1 | {variable.column})."
                 )
+            if found:
+                seen = set(
+                    text_of(values)[timeline.windows(train, np.inf, None).covered() if in_events else train].unique()
+                )
+                found.sort(key=lambda level: level not in seen)
             self.levels[str(variable)] = found
         return self.levels[str(variable)]
 
@@ -77,7 +87,7 @@ class Encoder:
     def response(self, variable: Variable, timeline: Timeline, train: np.ndarray) -> np.ndarray:
         with located("the responses"):
             values = complete_column(timeline.responses, variable.column)
-            require_numbers(values)
+            require_numbers(values, "Rows count from 0.", "row")
         return self._values(variable, None, values, train, "response")
 
     def group_codes(self, names: list[str], timeline: Timeline, train: np.ndarray) -> np.ndarray:

@@ -114,7 +114,10 @@ class _Parser:
                 self._next()
                 own = self._model(at_top=False)
                 self._expect("|")
+                self._takes("|")  # lme4's sign for uncorrelated effects, which all are here
                 self._random.setdefault(self._name("a column to group by"), []).extend(own)
+                if self._peek() in (":", "/"):
+                    self._fail("effects vary by one column. For combinations, add a column that names each.")
                 self._expect(")")
             else:
                 terms = self._limited([*terms, *self._crossed(inside=False)])
@@ -186,8 +189,8 @@ class _Parser:
         if len(transforms) > MAX_DEPTH or ("factor" in transforms and len(transforms) > 1):
             self._fail(f"transforms may nest {MAX_DEPTH} deep, and factor() not at all.")
         column = self._name("a column's name")
-        for _ in transforms:
-            self._expect(")")
+        for transform in transforms:
+            self._expect(")", '")". To convolve, write a capital C' * (transform == "c" and self._peek() in ",+"))
         return Variable(column, tuple(transforms[::-1]))
 
     def _kernel(self) -> Kernel:
@@ -234,6 +237,8 @@ class _Parser:
         return value
 
     def _one_of(self, kind: str, allowed: list[str]) -> str:
+        if self._peek() in ('"', "'"):
+            self._fail("write names without quotes.")
         if self._peek() not in allowed:
             self._fail(str(unknown(kind, self._peek(), allowed)))
         return self._next()
@@ -276,6 +281,8 @@ def _check(formula: Formula) -> None:
     for response in formula.responses:
         if response.column.casefold() in map(str.casefold, formula.columns()) or "factor" in response.transforms:
             raise InputError(f"{response} is a response, so it cannot also be a predictor or a factor.")
+    if (Variable(RATE),) in formula.terms:
+        raise InputError('"rate" needs a response shape, as in C(rate, ShiftedGamma()).')
     fixed, tied = {identity(term) for term in formula.terms}, dict[str, Kernel]()
     for group, terms in formula.random.items():
         for term in terms:

@@ -11,6 +11,7 @@ from dt_core.cdr.basis import Basis
 from dt_core.cdr.columns import Encoder
 from dt_core.cdr.curves import basis_error, lasts
 from dt_core.cdr.distributions import Normal
+from dt_core.cdr.doubts import about_terms, require_one_clock
 from dt_core.cdr.families import FreeShape
 from dt_core.cdr.likelihood import ResponseFitter, predictors_of, rows_for
 from dt_core.cdr.recipe import Cdr
@@ -45,7 +46,7 @@ class Inputs:
             timeline.windows(np.arange(len(timeline.times)), 0, None).n_pairs > 0 if zero_lags is None else zero_lags
         )
         with located("model.formula"):
-            self.structure = lay_out(recipe.formula, encoder, timeline, zero_lags=self.zero_lags)
+            self.structure = lay_out(recipe.formula, encoder, timeline, train, zero_lags=self.zero_lags)
             self.plain = encoder.of_responses(self.structure.plain, timeline, train)
             self.seen_events = timeline.windows(train, self.first_window, recipe.history_length).covered()
             self.predictors = encoder.of_events(self.structure.predictors, timeline, self.seen_events)
@@ -59,7 +60,11 @@ class Inputs:
         response_gap, event_gap = self.timeline.usual_gaps(self.train)
         families = {curve.family for curve in self.structure.curves if not isinstance(curve.shape, FreeShape)}
         wanted = max(
-            16 * response_gap, 4 * event_gap, 32 * ("HRF" in families), min(16, 256 * event_gap) * bool(families)
+            16 * response_gap,
+            min(8, 64 * response_gap),
+            4 * event_gap,
+            32 * ("HRF" in families),
+            min(16, 256 * response_gap) * bool(families),
         )
         return min(wanted or np.inf, self.timeline.longest_lag(self.train, self.recipe.history_length)) or 1.0
 
@@ -71,6 +76,8 @@ class Inputs:
 
     def check(self) -> None:
         """Refuse what cannot be fitted."""
+        with located("data"):
+            require_one_clock(self.timeline)
         for response, values in zip(self.recipe.formula.responses, self.responses(), strict=True):
             with located(f"model.formula: {response}"):
                 self.recipe.distribution.check(values[self.train])
@@ -163,6 +170,7 @@ class Training:
             )
         if error > 10 * _BASIS_ERROR:
             self.warnings.append("A fitted shape is too narrow for so long a window to be accurate. Lower max_lag.")
+        self.warnings += about_terms(structure, linear.estimates[0][0].covariance)
         self.whole = self._with_networks(linear, "")
         self._linear = linear
 

@@ -29,6 +29,10 @@ class Cdr(Learner):
         distribution, distributional = DISTRIBUTIONS[settings["distribution"]], settings["distributional"]
         if distributional and len(distribution.parameters) == 1:
             raise InputError('model.distributional: "bernoulli" has no spread to model.')
+        if settings["distribution"] == "lognormal" and any("log" in each.transforms for each in formula.responses):
+            raise InputError(
+                'model.distribution: "lognormal" takes the logarithm itself. Remove log() from the response.'
+            )
         return cls(formula, distribution, distributional, settings.get("history_length"), settings.get("max_lag"))
 
     def fit(self, lesson: Lesson) -> Fitted:

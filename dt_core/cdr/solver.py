@@ -157,18 +157,21 @@ def robust_covariance(structure: Structure, problem: Problem, estimate: Estimate
     """The sandwich estimate, which allows any dependence within a unit. `problem` has the responses themselves."""
     prior, free, count = _prior(structure, estimate), structure.free, units.max() + 1
     evaluated = structure.evaluate(estimate.values, estimate.effects, problem.rows, slopes=True)
-    equations, _, _, scores = _linearised(structure, problem, estimate, prior, *evaluated)
-    inverse, _, crossed = equations.inverse()
-    influence = level_sums(units, count, scores[free]) @ inverse
+    equations, _, _, residuals = _linearised(structure, problem, estimate, prior, *evaluated)
+    (inverse, _, crossed), slopes = equations.inverse(), evaluated[1]
+    pulls = inverse @ slopes[free]  # how each row's residual moves the fixed effects
     between = inverse @ prior[np.ix_(free, free)] @ inverse
     for codes, varying, own, variances in zip(
         problem.rows.levels.T, structure.random, crossed, estimate.variances, strict=True
     ):
         for number, parameter in enumerate(varying):
-            influence += level_sums(units, count, own[codes, number].T * scores[parameter])
+            pulls += own[codes, number].T * slopes[parameter]
             between += own[:, number].T @ own[:, number] / variances[number]
+    # A unit draws the fit toward itself. Its residuals are put back to about what they would be had it been left out.
+    drawn = np.linalg.solve(inverse, level_sums(units, count, pulls * residuals).T)
+    influence = level_sums(units, count, pulls * (residuals + np.einsum("pi,pi->i", pulls, drawn[:, units])))
     covariance = np.zeros_like(prior)
-    covariance[np.ix_(free, free)] = between + influence.T @ influence * count / max(count - 1, 1)
+    covariance[np.ix_(free, free)] = between + influence.T @ influence
     return covariance
 
 
@@ -205,19 +208,19 @@ def _linearised(
     prediction: np.ndarray,
     slopes: np.ndarray,
 ) -> tuple[Equations, tuple[np.ndarray, list[np.ndarray]], float, np.ndarray]:
-    """The equations, their right-hand side, the objective, and each row's score, which overwrites `slopes`."""
+    """The equations, their right-hand side, the objective, and the residuals. Those and `slopes` get scaled."""
     scale, free = problem.roots / np.sqrt(estimate.dispersion), structure.free
     slopes *= scale
     residuals = (problem.target - prediction) * scale
     parts = list(zip(problem.rows.levels.T, structure.random, estimate.effects, estimate.variances, strict=True))
     groupings = [Grouping(codes, len(own), slopes[varying], 1 / variances) for codes, varying, own, variances in parts]
     equations = Equations(slopes[free], prior[np.ix_(free, free)], groupings)
-    slopes *= residuals
-    fixed = (slopes.sum(axis=1) - prior @ (estimate.values - estimate.centre))[free]
+    fixed = (slopes @ residuals - prior @ (estimate.values - estimate.centre))[free]
     random = [
-        level_sums(codes, len(own), slopes[varying]) - own / variances for codes, varying, own, variances in parts
+        level_sums(codes, len(own), slopes[varying] * residuals) - own / variances
+        for codes, varying, own, variances in parts
     ]
-    return equations, (fixed, random), residuals @ residuals + _penalty(estimate, prior), slopes
+    return equations, (fixed, random), residuals @ residuals + _penalty(estimate, prior), residuals
 
 
 def _respread(structure: Structure, estimate: Estimate, uncertainties: list[np.ndarray]) -> tuple[Estimate, np.ndarray]:

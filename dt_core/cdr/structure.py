@@ -147,7 +147,7 @@ def constant_structure() -> Structure:
     return Structure(terms=[Term("intercept", 0, 0, (), frozenset())], size=1)
 
 
-def lay_out(formula: Formula, encoder: Encoder, timeline: Timeline, *, zero_lags: bool) -> Structure:
+def lay_out(formula: Formula, encoder: Encoder, timeline: Timeline, train: np.ndarray, *, zero_lags: bool) -> Structure:
     structure, curves, laid = Structure(), dict[object, Curve](), dict[object, list[Term]]()
 
     def allot(count: int) -> np.ndarray:
@@ -158,7 +158,7 @@ def lay_out(formula: Formula, encoder: Encoder, timeline: Timeline, *, zero_lags
         known += [column] * (column not in known)
         return known.index(column)
 
-    expander = _Expander(formula, encoder, timeline)
+    expander = _Expander(formula, encoder, timeline, train)
     for written in formula.terms:
         laid[identity(written)] = own = []
         for plain, convolved in expander.expand(written):
@@ -202,8 +202,8 @@ def _shape(kernel: Kernel, *, zero_lags: bool) -> Shape:
 class _Expander:
     """Text becomes indicators. Its first level is the reference if the term without it is in the model already."""
 
-    def __init__(self, formula: Formula, encoder: Encoder, timeline: Timeline) -> None:
-        self._encoder, self._timeline = encoder, timeline
+    def __init__(self, formula: Formula, encoder: Encoder, timeline: Timeline, train: np.ndarray) -> None:
+        self._encoder, self._timeline, self._train = encoder, timeline, train
         self._spanned = {self._key(term) for term in formula.terms}
         self._chosen: dict[tuple[frozenset[Variable], Variable], list[str | None]] = {}
 
@@ -223,7 +223,7 @@ class _Expander:
         choices, key = [], self._key(term)
         for variable in variables:
             if (key, variable) not in self._chosen:
-                levels = self._encoder.levels_of(variable, self._timeline, convolved=convolved)
+                levels = self._encoder.levels_of(variable, self._timeline, self._train, convolved=convolved)
                 rest = key - {variable}
                 self._chosen[key, variable] = [None] if levels is None else list(levels[rest in self._spanned :])
                 self._spanned |= {rest} if levels else set()

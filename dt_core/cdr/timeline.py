@@ -83,7 +83,7 @@ class Timeline:
         responses, events = (float(np.median(own[own > SAME_TIME])) if (own > SAME_TIME).any() else 0.0 for own in gaps)
         return responses, events
 
-    def units(self, fewest: int = 20, stretches: int = 40) -> np.ndarray:
+    def units(self, fewest: int = 20, stretches: int = 24) -> np.ndarray:
         """Each response's series; or if there are under `fewest`, its one of about that many stretches."""
         series = np.unique(self.series, return_inverse=True)[1]
         if series.max() + 1 >= fewest:

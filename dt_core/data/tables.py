@@ -171,13 +171,13 @@ def _named_columns(table: pd.DataFrame, names: list[str], path: str | Path) -> p
     return table.drop(columns=unnamed).rename(columns=dict(enumerate(names)))
 
 
-def require_numbers(values: pd.Series, advice: str = "") -> None:
+def require_numbers(values: pd.Series, advice: str = "", counted_by: str = "line") -> None:
     """Name the first cell that keeps a column from being numbers."""
     if not pd.api.types.is_numeric_dtype(values):
         text = values.dropna()
         wrong = text[~_looks_numeric(text)]
         wrong = wrong if len(wrong) else text[text.str.contains(",")]
-        place = f'line {wrong.index[0]} has "{wrong.iloc[0]}"' if len(wrong) else "mixes decimal marks"
+        place = f'{counted_by} {wrong.index[0]} has "{wrong.iloc[0]}"' if len(wrong) else "mixes decimal marks"
         raise InputError(f'column "{values.name}" must hold plain numbers, but {place}. {advice}'.strip())
 
 

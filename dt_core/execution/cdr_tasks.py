@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dt_core.cdr.columns import Encoder
+from dt_core.cdr.doubts import about_times
 from dt_core.cdr.model import Inputs, Training
 from dt_core.cdr.recipe import Cdr
 from dt_core.cdr.tables import Tables
@@ -102,6 +103,7 @@ class CdrWholeTask:
         )
         archive = np.frombuffer(cdr_archive(training, workload.plan.job), np.uint8)
         window, warnings = training.design.rows.basis.window, list(dict.fromkeys(training.warnings))
+        warnings += about_times(training.inputs.timeline, training.inputs.structure)
         return CdrWhole(self.loop, irf, surface, coefficients, convolved, archive, window, warnings)
 
 

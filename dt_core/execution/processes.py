@@ -18,7 +18,7 @@ from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 from dt_core.errors import RunError
 from dt_core.execution.shipment import Outcome, Shipment
 from dt_core.execution.tasks import Task
-from dt_core.machine import CORES_VARIABLE
+from dt_core.machine import CORES_VARIABLE, keep_freed_memory
 
 _ONE_THREAD = dict.fromkeys((CORES_VARIABLE, "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -84,6 +84,7 @@ class Processes:
 def _start(parent: int, folder: Path) -> None:
     """Ctrl-C is the parent's to handle, and a worker must not outlive a parent that is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    keep_freed_memory()
 
     def follow_parent() -> None:
         try:

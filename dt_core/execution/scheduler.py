@@ -18,7 +18,7 @@ from dt_core.execution.plan import Plan
 from dt_core.execution.shipment import Outcome, Pool, Shipment
 from dt_core.execution.store import Store
 from dt_core.execution.tasks import Task
-from dt_core.machine import cores, free_memory, limited_to
+from dt_core.machine import cores, free_memory, keep_freed_memory, limited_to
 
 Progress = Callable[[int, int], None]  # called with tasks done and tasks in all
 WORTH_PROCESSES = 4.0  # seconds of work left for each; starting them takes one or two
@@ -89,6 +89,7 @@ class Scheduler:
 
             self._pools["cluster"] = Cluster(str(self._cluster))
         self._limit.__enter__()
+        keep_freed_memory()
         return self
 
     def __exit__(self, *_: object) -> None:

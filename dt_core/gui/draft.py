@@ -15,7 +15,7 @@ ABSENT: Any = object()
 
 class Draft:
     def __init__(self, path: Path | None = None) -> None:
-        self.path, self.number, self.on_change = path, 0, list[Callable[[], None]]()
+        self.path, self.number, self.on_change = path, 0, list[Callable[[], object]]()
         self.content = read_job_file(path) if path else {"data": {}, "model": {}, "analysis": {}}
         self._saved = self.text
 

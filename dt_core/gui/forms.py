@@ -220,13 +220,12 @@ class Forms:
                 self._field((*place, key), rules.get(key, {}))
             if not rules:
                 extra = ui.input(placeholder="another argument ⏎").props("dense borderless")
-                extra.on(
-                    "keydown.enter",
-                    lambda: (
-                        extra.value and self._restructure((*place, extra.value.strip()), item.get(extra.value, None))
-                    ),
-                )
+                extra.on("keydown.enter", lambda: self._add_argument((*place, (extra.value or "").strip())))
         self._fault(place)
+
+    def _add_argument(self, place: Place) -> None:
+        if place[-1]:
+            self._restructure(place, self._draft.get(place, None))
 
     def _restructure(self, place: Place, value: Any) -> None:
         self._draft.set(place, value)

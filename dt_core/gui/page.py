@@ -47,9 +47,10 @@ class Page:
             self._start = ui.button("Run", on_click=self._run)
         with ui.grid(columns="3fr 2fr").classes("w-full max-w-7xl mx-auto gap-6 items-start"):
             with ui.column().classes("min-w-0"):
-                with ui.tabs(value="data").props("align=left dense").classes("w-full") as self._tabs:
+                with ui.tabs().props("align=left dense").classes("w-full") as self._tabs:
                     for name in _SECTIONS:
                         ui.tab(name)
+                self._tabs.set_value("data")
                 self._tabs.on_value_change(self._redraw)
                 self._left = ui.column().classes("w-full")
             with ui.column().classes("min-w-0 sticky top-20"):

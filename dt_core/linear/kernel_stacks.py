@@ -86,7 +86,8 @@ def _squared_hinge(
                 other = turn + ((np.int64(state) * (len(order) - turn)) >> 32)
                 order[other], order[turn] = order[turn], order[other]
             worst = 0.0
-            for i in order:
+            for turn in range(len(order)):
+                i = int(order[turn])
                 gradient = signs[i] * decision[i] - 1.0 + ridges[i] * alpha[i]
                 if alpha[i] > 0 or gradient < 0:
                     worst = max(worst, abs(gradient))

@@ -139,7 +139,7 @@ def _model(findings: Findings) -> Iterator[str]:
             f"fitted by penalised maximum likelihood, with the formula {model['formula']}."
         )
         return
-    params = next((model[role]["params"] for role in model.keys() & {"classifier", "regressor"}), {})
+    params: Settings = next((model[role]["params"] for role in model.keys() & {"classifier", "regressor"}), {})
     layers = listing((layer["layer_type"] for layer in model.get("layers", ())), 40) if "layers" in model else ""
     details = _words(params) or (layers and f"layers: {layers}")
     target = settings.get("classify_over") or settings["regress_over"]

@@ -82,14 +82,14 @@ def overview_page(folder_name: str, attempts: Sequence[Attempt], comparison: pd.
     settings = [dict(_flattened(attempt.findings.job)) for attempt in attempts]
     known = pd.DataFrame([own for own in settings if own])
     usual = {key: known[key].mode(dropna=False).iloc[0] for key in known if known[key].nunique() > 1}
-    rows = []
+    rows: list[dict[str, Any]] = []
     for attempt, own in zip(attempts, settings, strict=True):
         findings = attempt.findings
         odd = [f"{key} = {short(own[key], 40)}" for key in usual if key in own and own[key] != usual[key]]
         for label, part in by_tags(findings.headline, *["loop"] * (findings.headline["loop"].nunique() > 1)).items():
             scores = part.iloc[0]
             kind = f"{METRIC_NAMES[findings.metric]}{', mean over a map' * ('map' in findings.settings)}"
-            row = {
+            row: dict[str, Any] = {
                 "name": findings.name,
                 "part": label,
                 "kind": kind,

@@ -48,7 +48,14 @@ class CdrResult(Result):
     def warnings(self) -> list[str]:
         records: list[CdrFit | CdrWhole] = [*self._folds, *self._wholes]
         counts = Counter(warning for record in records for warning in record.warnings)
-        return [f"In {count} of {len(records)} fits: {warning}" for warning, count in counts.items()]
+        of_whole = {warning for whole in self._wholes for warning in whole.warnings}
+        warnings = [
+            text if text in of_whole else f"In {count} of {len(self._folds)} folds: {text}"
+            for text, count in counts.items()
+        ]
+        if (fewest := min(len(score.gains) for score in self._own_scores)) < 5:
+            warnings.append(f"Only {fewest} independent units were tested, so no p can be below {0.5**fewest:.2g}.")
+        return warnings
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -165,7 +172,7 @@ class CdrResult(Result):
                         view,
                         metric,
                         values[metric],
-                        0.0 if metric == "r2" else chances[metric],
+                        chances[metric],
                         len(np.unique(rows[keep])),
                     )
                     gains = by_unit[0] - by_unit[1] if metric == "log_likelihood" else closer

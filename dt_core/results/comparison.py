@@ -85,7 +85,10 @@ def compare(outlines: Sequence[Outline], *, strict: bool = True) -> pd.DataFrame
         else:
             unlike.append(f"{first.name} and {second.name}")
     if unlike:
-        problem = f"{listing(unlike, 3)} were not tested on the same samples, so they cannot be compared in pairs."
+        problem = (
+            f"{listing(unlike, 3)} were not tested on the same samples and target "
+            f"values, so they cannot be compared in pairs."
+        )
         if strict:
             raise InputError(f"{problem} Run them with the same data, select, scheme, nits and seed.")
         log.warning("%s", problem)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from dt_core.cdr.basis import Basis
 from dt_core.cdr.columns import Encoder, has_column
+from dt_core.cdr.doubts import require_same_pace
 from dt_core.cdr.model import Fitted, Inputs, Training, structures_for
 from dt_core.cdr.recipe import Cdr
 from dt_core.cdr.solver import Estimate
@@ -28,6 +29,7 @@ def cdr_archive(training: Training, job: Settings) -> bytes:
         "job": job,
         "encoder": asdict(training.inputs.encoder),
         "zero_lags": training.inputs.zero_lags,
+        "event_gap": training.inputs.timeline.usual_gaps(training.inputs.train)[1],
         "basis": [basis.window, basis.count, basis.mass],
         "estimates": [[vars(estimate) | {"covariance": []} for estimate in own] for own in fitted.estimates],
         "networks": [{each.name: getattr(own, each.name) for each in fields(own)} for own in fitted.networks],
@@ -53,6 +55,7 @@ class SavedCdr:
         if dataset.axes.events is None:
             raise InputError('this model needs events and responses. Use "loader": "time_series".')
         timeline, encoder = Timeline(dataset.attributes, dataset.samples, dataset.axes), Encoder(**saved["encoder"])
+        require_same_pace(timeline, saved["event_gap"])
         inputs = Inputs(recipe, timeline, np.empty(0, np.intp), encoder, saved["zero_lags"])
         estimates = [[_estimate(each) for each in own] for own in saved["estimates"]]
         fitted = Fitted(

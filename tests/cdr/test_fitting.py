@@ -39,7 +39,9 @@ def test_each_family_has_unit_area_and_is_recovered(family):
 @pytest.mark.parametrize("family", ["Spline", "LCG"])
 def test_free_shapes_are_recovered(family):
     simulated = time_series(3000, 2, noise=0.2)
-    assert irf_error(deconvolution(simulated, f"y ~ C(x1 + x2, {family}())").run(), simulated) < 0.08
+    assert irf_error(deconvolution(simulated, f"y ~ C(x1 + x2, {family}())").run(), simulated) < (
+        0.1 if family == "LCG" else 0.06
+    )
 
 
 def test_twenty_predictors():

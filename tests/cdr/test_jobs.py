@@ -108,6 +108,7 @@ def test_several_responses_and_text_predictors_equal_separate_fits_on_indicators
         (lambda x, y: write(x, y, model={"formula": "y ~ x1"}), '"x1" is a lag-zero term, but no event'),
         (lambda x, y: write(x, y, model={"formula": "y ~ C(log(x1), Exp())"}), "log(x1) is not a finite number"),
         (lambda x, y: write(x, y, model={"distribution": "lognormal"}), "needs responses above 0"),
+        (lambda x, y: write(x, y.assign(time=1000 * y.time)), "times in one unit"),
         (lambda x, y: write(x, y, ablate=["x3"]), 'no predictor "x3"'),
         (lambda x, y: write(x, y, permutations=9), 'list them in "ablate"'),
         (
@@ -126,3 +127,36 @@ def test_bad_input_is_named(command, change, message):
 def test_a_formula_needs_events():
     with pytest.raises(InputError, match="time_series"):
         deconvolution(None, "y ~ x").plan()
+
+
+def test_a_held_out_reference_level_does_not_shift_predictions():
+    events, responses, _ = time_series(200, 1, 4, "Exp")
+    result = deconvolution((events, responses.assign(y=responses.y + 400)), "y ~ C(x1, Exp()) + factor(subject)").run()
+    assert result.acc_summary.r2.min() > 0.6
+
+
+def test_an_erp_keeps_its_detail_beside_a_parametric_term():
+    rng, times = np.random.default_rng(0), np.arange(25_000) / 250
+    events = pd.DataFrame({"subject": 1, "time": np.cumsum(rng.uniform(0.2, 0.45, 300)), "x": rng.standard_normal(300)})
+    lags = times[:, None] - events.time.to_numpy()
+    signal = (
+        4 * np.exp(-(((lags - 0.1) / 0.02) ** 2) / 2).sum(axis=1) + np.exp(-(((lags - 0.4) / 0.06) ** 2) / 2) @ events.x
+    )
+    responses = pd.DataFrame({"subject": 1, "time": times, "y": signal + rng.standard_normal(25_000)})
+    irf = deconvolution((events, responses), "y ~ C(rate, Spline()) + C(x, Normal())").run().irf
+    peaks = irf.loc[irf.groupby("term", sort=False).estimate.idxmax(), ["lag", "estimate"]]
+    np.testing.assert_allclose(peaks, [[0.1, 4], [0.4, 1]], rtol=0.08)
+
+
+@pytest.mark.parametrize(
+    ("change", "formula", "message"),
+    [
+        (lambda table: table.assign(time=1000 * table.time), "y ~ C(x1, Exp())", "milliseconds"),
+        (lambda table: table.assign(story=table.subject, subject=1), "y ~ C(x1, Exp())", 'where "story" changes'),
+        (lambda table: table, "y ~ C(x1 + s(x1), Exp(beta=1))", "x1 and s(x1) cannot be told apart"),
+        (lambda table: table, "y ~ C(x1, Gamma())", "zero at lag zero"),
+    ],
+)
+def test_likely_slips_get_a_warning(change, formula, message):
+    tables = tuple(map(change, time_series(100, 1, 3, aligned=True)[:2]))
+    assert message in " ".join(deconvolution(tables, formula).run().warnings)
