@@ -57,6 +57,6 @@ def about_times(timeline: Timeline, structure: Structure) -> Iterator[str]:
 def about_terms(structure: Structure, covariance: np.ndarray) -> Iterator[str]:
     terms = [term for term in structure.terms if covariance[term.coefficient, term.coefficient] > 0]
     block = covariance[np.ix_(*[[term.coefficient for term in terms]] * 2)] if terms else np.empty((0, 0))
-    alike = np.triu(np.abs(block) > _SAME_TERM * np.sqrt(np.outer(np.diag(block), np.diag(block))), 1)
+    alike = np.triu(np.abs(block) > _SAME_TERM * np.outer(*[np.sqrt(np.diag(block))] * 2), 1)
     for first, second in np.argwhere(alike)[:1]:
         yield f"{terms[first].name} and {terms[second].name} cannot be told apart, so their coefficients mean nothing."

@@ -1,6 +1,7 @@
 """The job file being edited. Forms change it in place, so keys that they do not show stay as they were."""
 
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ class Draft:
         self.path, self.number, self.on_change = path, 0, list[Callable[[], object]]()
         self.content = read_job_file(path) if path else {"data": {}, "model": {}, "analysis": {}}
         self._saved = self.text
+        self.set_aside: dict[Place, Any] = {}  # models of another kind, for when the user switches back
 
     @property
     def text(self) -> str:
@@ -78,7 +80,10 @@ def typed(text: str, kinds: list[str]) -> Any:
     if not text.strip():
         return ABSENT
     value = text if kinds == ["string"] else parse_change(f"_={text}")[1]
-    is_listed = kinds == ["array"] or ("array" in kinds and "," in text)
+    if kinds != ["string"] and text.strip() in ("True", "False", "None"):
+        return {"True": True, "False": False}.get(text.strip())
+    is_listed = bool(re.fullmatch(r"[-\d. ]+(,[-\d. ]+)+", text)) and kinds != ["string"]
+    is_listed |= kinds == ["array"] or ("array" in kinds and "," in text)
     if is_listed and not isinstance(value, list | dict) and text.strip()[0] not in '[{"':
         return [typed(item.strip(), []) for item in text.split(",") if item.strip()]
     return value

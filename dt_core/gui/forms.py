@@ -1,5 +1,6 @@
 """Forms for a job's sections, made from the schema."""
 
+import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -80,10 +81,17 @@ class Forms:
 
         def change(event: Any) -> None:
             _, start, companions = _MODEL_KINDS[event.value]
-            if event.value == "layers":  # an architecture opens up into its layers
-                start = self.checked.model.get("layers", start)
-            kept = {key: value for key, value in model.items() if key in ("comment", *companions)}
-            self._restructure(place, {event.value: typed(shown(start, is_text=False), []), **kept})
+            self._draft.set_aside[*place, kind or ""] = dict(model)
+            fresh = {event.value: copy.deepcopy(start)} | {
+                k: v for k, v in model.items() if k in ("comment", *companions)
+            }
+            if (kind, event.value) != ("architecture", "layers"):
+                self._restructure(place, self._draft.set_aside.get((*place, event.value), fresh))
+            elif self.checked.model.get("comment") == f"The architecture {model[kind or '']}.":
+                self._restructure(place, fresh | {"layers": copy.deepcopy(self.checked.model["layers"])})
+            else:
+                ui.notify("A ready network can be opened into its layers once the job is ready to run.", type="warning")
+                self._redraw()
 
         names = {key: own[0] for key, own in _MODEL_KINDS.items()}
         ui.select(names, label="Kind of model", value=kind, on_change=change).props(_LOOK).classes("w-full")
@@ -106,9 +114,14 @@ class Forms:
             elif "properties" in rule and is_object and (kinds[0] == "object" or value is not ABSENT):
                 with self._folded(place, key, at_first=value is not ABSENT):
                     _help(rule)
-                    for name, inner in rule["properties"].items():
-                        if name != "comment":
-                            self._field((*place, name), inner)
+                    own = self._draft.get(place, {})
+                    names = (
+                        ["type", *_keys_for(own.get("type"), rule["properties"]), *own]
+                        if key == "map"
+                        else rule["properties"]
+                    )
+                    for name in dict.fromkeys(name for name in names if name != "comment"):
+                        self._field((*place, name), rule["properties"].get(name, {}))
             else:
                 self._control(place, rule)
                 _help(rule)
@@ -136,6 +149,8 @@ class Forms:
             values = [options.get(name, name) for name in as_list(event.value)]
             is_list = kinds == ["array"] or (len(values) > 1 and None not in values)
             self._draft.set(place, ABSENT if not values else values if is_list else values[-1])
+            if place[-2:] == ("map", "type"):  # each type has its own keys
+                self._restructure(place[:-1], {"type": values[-1]} if values else ABSENT)
 
         many = "array" in kinds
         control = ui.select(
@@ -150,6 +165,7 @@ class Forms:
         return control.on_value_change(change).props(_LOOK).classes("w-full")
 
     def _loader(self, place: Place) -> None:
+        ui.label("Within the data file").classes("font-medium")
         with ui.grid(columns=2).classes("w-full gap-2"):
             for name in dict.fromkeys([*self.checked.parameters, *self._draft.get(place, {})]):
                 is_list = name in ("attributes", "axes", "features", "series", "picks", "columns")
@@ -187,7 +203,7 @@ class Forms:
             for number in range(len(items)):
                 with ui.card().props("flat bordered").classes("w-full p-2 gap-1"):
                     with ui.row().classes("w-full items-center gap-1 no-wrap"):
-                        ui.label(str(self._draft.get((*place, number, kind_key), "?"))).classes("font-bold")
+                        ui.label(f"{number}  {self._draft.get((*place, number, kind_key), '?')}").classes("font-bold")
                         size = ui.label().classes("grow text-grey-8 pl-2")
                         self.sizes += [size] * is_layers
                         for icon, by, words in (
@@ -210,11 +226,7 @@ class Forms:
     def _item(self, place: Place, kind_key: str, rules: Settings) -> None:
         """A step shows the keys that the schema says are for it; a layer, those that it has."""
         item = self._draft.get(place, {})
-        own = [
-            key
-            for key, rule in rules.items()
-            if f"`{item.get(kind_key)}`" in rule.get("description", "").partition(":")[0]
-        ]
+        own = _keys_for(item.get(kind_key), rules)
         with ui.grid(columns=1 if rules else 3).classes("w-full gap-2"):
             for key in dict.fromkeys(key for key in (*own, *item) if key != kind_key):
                 self._field((*place, key), rules.get(key, {}))
@@ -240,6 +252,11 @@ class Forms:
 
     def _fault(self, place: Place) -> None:
         self.faults[".".join(map(str, place))] = ui.label().classes("fault text-negative empty:hidden")
+
+
+def _keys_for(kind: object, rules: Settings) -> list[str]:
+    """Those whose description starts "For `kind`:"."""
+    return [key for key, rule in rules.items() if f"`{kind}`" in rule.get("description", "").partition(":")[0]]
 
 
 def _help(rule: Settings) -> None:

@@ -17,6 +17,7 @@ from dt_core.job.reading import parse_job
 from dt_core.names import natural_key
 
 _SECTIONS = ("data", "model", "analysis", "output")
+_OF_THE_DATA = ("classify_over", "regress_over", "xval_type", "group_by", "loop_over", "score_by")
 _MOST_FILES = 500
 _LINES = {"loss": ("Training", "#0072B2"), "val_loss": ("Validation", "#D55E00")}
 
@@ -32,7 +33,7 @@ class Workspace:
 class Page:
     def __init__(self, workspace: Workspace) -> None:
         self._space, self._checked, self._opened = workspace, Checked(), set[Place]()
-        self._model_name = ""
+        self._model_name = self._json_fault = ""
         self._checked_state: object = None
         self._shown_run: object = None
         self._layer_table: Any = None
@@ -117,9 +118,10 @@ class Page:
             if event.value != self.draft.text:
                 self.draft.content = parse_job(event.value)
                 self._redraw()
-            self._json.error = None
+            self._json_fault = ""
         except DelineateError as error:
-            self._json.error = str(error)
+            self._json_fault = str(error)
+        self._show_check()
 
     async def _check(self) -> None:
         state = (self.draft.text, self.draft.number, self._model_place, self._target.parent)
@@ -145,7 +147,8 @@ class Page:
         self._holds.text = "\n".join(checked.holds) * (self._tabs.value == "data")
         ready = f"Ready to run: {counted(checked.n_fits, 'fit')}." if checked.n_fits else "Checking…"
         self._verdict.text = "Start by choosing a data file." if is_new else "\n".join(checked.faults) or ready
-        is_wrong = bool(checked.faults) and not is_new
+        self._verdict.text = self._json_fault or self._verdict.text
+        is_wrong = self._json_fault or (checked.faults and not is_new)
         self._verdict.classes("bg-red-1" if is_wrong else "bg-green-1", remove="bg-red-1 bg-green-1")
         # In a graph, Keras lists layers in its own order, so only the table can be trusted.
         is_chain = not any(isinstance(layer, dict) and "inputs" in layer for layer in checked.model.get("layers", ()))
@@ -160,17 +163,22 @@ class Page:
 
     @property
     def _target(self) -> Path:
-        return Path(self._name.value or "job.json")
+        name = self._name.value or "job"
+        return Path(name if name.lower().endswith(".json") else f"{name}.json")
 
     async def _pick_data(self) -> None:
         if path := await _pick_file("Choose a data file", ""):
             name = _shortest(path)
             async with self._space.checking:
                 proposed = await run.io_bound(self._space.checker.first_job, name)
-            for section, content in proposed.items():
-                is_filled = self.draft.get((section,), {}) or (section == "model" and "models" in self.draft.job)
-                if section == "data" or not (is_filled or section == "comment"):
-                    self.draft.set((section,), content)
+            self.draft.set(("data",), proposed["data"])
+            if "model" in proposed and not (self.draft.get(("model",), {}) or "models" in self.draft.job):
+                self.draft.set(("model",), proposed["model"])
+            if "analysis" in proposed:
+                kept = {
+                    key: value for key, value in self.draft.get(("analysis",), {}).items() if key not in _OF_THE_DATA
+                }
+                self.draft.set(("analysis",), proposed["analysis"] | kept)
             self._redraw()
 
     async def _open(self) -> None:
@@ -185,7 +193,7 @@ class Page:
 
     async def _save(self) -> bool:
         path, own = self._target, self.draft.path
-        if self._json.error:
+        if self._json_fault:
             ui.notify("Mend the JSON first.", type="negative")
             return False
         if path.exists() and not (own and own.resolve() == path.resolve()) and not await _confirm(f"Replace {path}?"):
@@ -199,7 +207,9 @@ class Page:
         return True
 
     async def _run(self) -> None:
-        is_on_disk = self.draft.is_saved and self.draft.path == self._target and self._target.exists()
+        is_on_disk = (
+            self.draft.is_saved and not self._json_fault and self.draft.path == self._target and self._target.exists()
+        )
         if not self._space.run.is_running and (is_on_disk or await self._save()):
             self._space.run = JobRun()
             await self._space.run.run(self._space.command, self._target)

@@ -10,7 +10,7 @@ from typing import Any
 
 _MOST_CURVES = 8
 _TENSORFLOW_NOTE = re.compile(r"I0000 |WARNING: All log messages before absl")  # no setting silences these
-_ENDINGS = {0: "Done.", 1: "The job failed while running.", 2: "The job cannot run."}
+_ENDINGS = {0: "Done.", 1: "The last run failed.", 2: "The last run was refused."}
 
 
 class JobRun:
@@ -47,7 +47,7 @@ class JobRun:
 
     def _take(self, line: str) -> None:
         if not line.startswith('{"event": '):
-            if not _TENSORFLOW_NOTE.match(line):
+            if not (self._cancelled or _TENSORFLOW_NOTE.match(line)):
                 self.messages.append(line)
             return
         event = json.JSONDecoder().raw_decode(line)[0]

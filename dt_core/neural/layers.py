@@ -83,6 +83,11 @@ def make_layer(spec: LayerSpec, data_format: str | None, form: Form | None = Non
     layer_class = _layer_class(spec["layer_type"])
     arguments = {name: value for name, value in spec.items() if name not in _NOT_ARGUMENTS}
     check_arguments(list(arguments), layer_class, _ARGUMENTS_OF_ALL)
+    for name, parameter in inspect.signature(layer_class).parameters.items():
+        is_count = name in ("units", "filters", "kernel_size", "pool_size", "rate")
+        if isinstance(arguments.get(name), str) and (is_count or isinstance(parameter.default, bool)):
+            wanted = "a number" if is_count else "true or false"
+            raise InputError(f'{name} must be {wanted}, without quotes, not "{arguments[name]}".')
     if layer_class is VoxelGrid:
         if form and not form.packed_voxels:
             raise InputError("VoxelGrid needs voxel positions, as from the nifti loader, and no step that drops them.")

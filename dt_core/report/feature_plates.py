@@ -28,6 +28,7 @@ def patterns(findings: Findings) -> Iterator[Plate]:
             caption = (
                 f"How the data differs when {what}{f', for {contrast}' * bool(contrast)} (Haufe et al. 2014).{note}"
             )
+            caption += " They are of a model of the train_on samples." * ("train_on" in findings.settings)
             yield Plate("patterns", "Patterns", f"{caption} They mean little if the model is at chance.", figure)
 
 
@@ -59,7 +60,12 @@ def _features(
         return slices(*on_grid(table[[*places, *columns]], columns, findings), titles, label, unit), note
     if len(places) > 2 and "vertex" not in places:
         places, note = [places[0], places[-1]], f"{note} Mean over {', '.join(places[1:-1])}."
-    places = sorted(places, key="time".__eq__)
+    if "time" in places and table["time"].dtype.kind != "f":  # the data gave no times
+        table, places = (
+            table.rename(columns={"time": "time point"}),
+            [name + " point" * (name == "time") for name in places],
+        )
+    places = sorted(places, key=lambda name: name.startswith("time"))
     values = table.groupby(places, sort=False)[columns].mean()
     if len(places) == 2 and "vertex" not in places:
         return _images(values, columns, titles, label), note

@@ -1,11 +1,15 @@
 """What a report is made from, whether the result is in memory or in files."""
 
+import copy
+import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import pandas as pd
 
-from dt_core.errors import counted
+from dt_core.errors import InputError, counted, listing
+from dt_core.job.reading import set_path
 from dt_core.job.schema import Settings
 
 TABLES = ("summary", "metadata", "group", "acc_summary", "predictions", "confusion", "null", "history", "patterns")
@@ -42,6 +46,15 @@ class Findings:
         return self.job.get("analysis", {})
 
     @property
+    def job_as_run(self) -> Settings:
+        """With no value standing where `tune` chose one."""
+        job = copy.deepcopy(self.job)
+        for path in self.settings.get("tune", ()):
+            with suppress(InputError):
+                set_path(job, path, "tuned")
+        return job
+
+    @property
     def metric(self) -> str:
         return self["summary"]["metric"].iloc[0]
 
@@ -72,6 +85,10 @@ class Findings:
             else rows
         )
 
+    @property
+    def is_second_look(self) -> bool:
+        return any(warning.startswith("This is look") for warning in self.facts("warning"))
+
     def facts(self, pattern: str) -> list[str]:
         table = self["metadata"]
         return table["value"][table["key"].str.fullmatch(pattern)].astype(str).tolist() if len(table) else []
@@ -92,3 +109,12 @@ def by_tags(table: pd.DataFrame, *also: str) -> dict[str, pd.DataFrame]:
     return {
         ", ".join(str(part) for part in key if part != "all"): rows for key, rows in table.groupby(names, sort=False)
     }
+
+
+def in_words(value: object) -> str:
+    """A job's value for a sentence."""
+    if isinstance(value, dict):
+        return "; ".join(f"{key} {in_words(item)}" for key, item in value.items() if key not in ("comment", "step"))
+    if isinstance(value, list):
+        return listing(map(in_words, value))
+    return value if isinstance(value, str) else json.dumps(value)

@@ -17,7 +17,11 @@ def maps(findings: Findings) -> Iterator[Plate]:
         return
     alpha = (findings.settings.get("group_test") or {}).get("alpha", 0.05) if is_group(table).any() else 0.05
     table = table.assign(passes=table["p"] <= alpha)
-    passing = "the group's significant clusters" if is_group(table).any() else "places that pass the corrected test"
+    passing = (
+        "the group's significant clusters"
+        if is_group(table).any() and not {"region", "channel"} & set(table)
+        else "places that pass the corrected test"
+    )
     marked = f" {{}} {passing} (p ≤ {alpha:g})." * bool(table["p"].notna().any())
     if "x" in table:
         yield _searchlight(findings, table, marked.format("Outlines mark"))

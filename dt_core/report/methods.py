@@ -1,12 +1,12 @@
 """A methods paragraph, written from the resolved job, and the papers that it cites."""
 
-import json
 from collections.abc import Iterator
+from dataclasses import replace
 
 from dt_core.errors import counted, listing
 from dt_core.job.schema import Settings
 from dt_core.names import as_list
-from dt_core.report.findings import METRIC_NAMES, Findings, is_group
+from dt_core.report.findings import METRIC_NAMES, Findings, in_words, is_group
 from dt_core.report.verdict import model_name
 
 REFERENCES = {
@@ -49,7 +49,7 @@ _MODELS = {
     "SMLR": "sparse multinomial logistic regression (Krishnapuram et al. 2005)",
     "LDA": "linear discriminant analysis",
     "logistic": "logistic regression",
-    "ridge": "ridge regression",
+    "ridge": "a ridge-penalised linear model",
     "GNB": "Gaussian naive Bayes",
     "correlation": "correlation with each class's mean",
     "EEGNet": "EEGNet (Lawhern et al. 2018)",
@@ -91,28 +91,17 @@ def methods(findings: Findings) -> tuple[str, list[str]]:
     sentences = [
         f"Data were analysed with delineate-toolbox{version}, a successor to DeLINEATE (Kuntzelman et al. 2021)."
     ]
+    findings = replace(findings, job=findings.job_as_run)
     for part in (_data, _model, _splits, _fitting, _tests):
         sentences += part(findings)
     text = " ".join(sentences)
     return text, [f"{key}. {rest}" for key, rest in REFERENCES.items() if key in text]
 
 
-def _words(value: object) -> str:
-    if isinstance(value, dict):
-        return "; ".join(f"{key} {_words(item)}" for key, item in value.items() if key not in ("comment", "step"))
-    return (
-        listing(map(_words, value))
-        if isinstance(value, list)
-        else value
-        if isinstance(value, str)
-        else json.dumps(value)
-    )
-
-
 def _filled(template: str, step: Settings) -> str:
-    usual = {"within": "run", "tmin": "the start", "tmax": "the end", "amount": _words(step)}
+    usual = {"within": "run", "tmin": "the start", "tmax": "the end", "amount": in_words(step)}
     return template.format_map(
-        usual | {key: _words(value) + " s" * (key in ("tmin", "tmax")) for key, value in step.items()}
+        usual | {key: in_words(value) + " s" * (key in ("tmin", "tmax")) for key, value in step.items()}
     )
 
 
@@ -127,7 +116,7 @@ def _data(findings: Findings) -> Iterator[str]:
     ]:
         yield f"They were {_series(steps)}."
     if "select" in data:
-        yield f"Samples were selected by their attributes ({_words(data['select'])})."
+        yield f"Samples were selected by their attributes ({in_words(data['select'])})."
 
 
 def _model(findings: Findings) -> Iterator[str]:
@@ -141,7 +130,7 @@ def _model(findings: Findings) -> Iterator[str]:
         return
     params: Settings = next((model[role]["params"] for role in model.keys() & {"classifier", "regressor"}), {})
     layers = listing((layer["layer_type"] for layer in model.get("layers", ())), 40) if "layers" in model else ""
-    details = _words(params) or (layers and f"layers: {layers}")
+    details = in_words(params) or (layers and f"layers: {layers}")
     target = settings.get("classify_over") or settings["regress_over"]
     yield f"The attribute {target} was predicted with {_MODELS.get(name, name)}{f' ({details})' * bool(details)}."
     if model.get("paired"):
@@ -153,21 +142,23 @@ def _model(findings: Findings) -> Iterator[str]:
         stops = options["patience"] is not None and (not monitor.startswith("val") or settings.get("validation") != 0)
         stopping = f", stopping after {options['patience']} without a gain in {monitor}" * stops
         optimizer = model["compile_options"]["optimizer"] + (
-            f" ({own})" if (own := _words(model["compile_options"]["optimizer_options"])) else ""
+            f" ({own})" if (own := in_words(model["compile_options"]["optimizer_options"])) else ""
         )
         yield (
             f"It was trained in Keras with {optimizer}, in batches of {options['batch_size']} "
             f"for up to {options['epochs']} epochs{stopping}."
         )
         if options["augment"]:
-            yield f"Training batches were augmented ({_words(options['augment'])})."
+            yield f"Training batches were augmented ({in_words(options['augment'])})."
     if transfer := settings.get("transfer"):
         source = (
             f"pretrained on every other {settings['loop_over']}"
             if transfer["from"] == "other_loops"
             else "from a saved model"
         )
-        yield f"Each fit started from weights {source} ({_words({k: v for k, v in transfer.items() if k != 'from'})})."
+        yield (
+            f"Each fit started from weights {source} ({in_words({k: v for k, v in transfer.items() if k != 'from'})})."
+        )
     if spec := settings.get("map"):
         yield (
             f"This was done {_filled(_MAPS[spec['type']], spec)}"
@@ -179,12 +170,18 @@ def _model(findings: Findings) -> Iterator[str]:
 def _splits(findings: Findings) -> Iterator[str]:
     settings = findings.settings
     groups, kind = " and ".join(as_list(settings.get("group_by"))), settings["xval_type"]
+    if "holdout" in settings and not settings.get("confirm"):
+        yield f"A holdout ({in_words(settings['holdout'])}) was set aside and not used."
+    if contrasts := settings.get("contrasts"):
+        sets = "pair of classes" if contrasts == "pairwise" else f"set of classes ({in_words(contrasts)})"
+        yield f"Each {sets} was analysed separately, with no correction between them."
     if settings.get("confirm"):
-        scheme = f"on a holdout that exploration had not used ({_words(settings['holdout'])})"
+        use = "had been tested on before" if findings.is_second_look else "exploration had not used"
+        scheme = f"on a holdout ({in_words(settings['holdout'])}) that {use}"
     elif kind == "leave_one_group_out":
         scheme = f"by leaving out one {groups} at a time"
     elif kind == "cross_decode":
-        scheme = f"by training on {_words(settings['train_on'])} and testing on {_words(settings['test_on'])}"
+        scheme = f"by training on {in_words(settings['train_on'])} and testing on {in_words(settings['test_on'])}"
         scheme += ", and the reverse" * settings.get(
             "both_directions", False
         ) + f", leaving out one {groups} at a time" * bool(groups)
@@ -193,7 +190,10 @@ def _splits(findings: Findings) -> Iterator[str]:
         scheme = (
             f"by {settings['folds']}-fold cross-validation"
             if kind == "kfold"
-            else f"on a random {shares}% split for training, validation and test"
+            else (
+                f"on a random {shares}% split for training, "
+                f"validation{' (unused)' * ('backend_options' not in settings)} and test"
+            )
         )
         scheme += f", with no {groups} divided" * bool(groups)
     within = f" within each {settings.get('loop_over')}" * ("loop_over" in settings)
@@ -211,9 +211,9 @@ def _fitting(findings: Findings) -> Iterator[str]:
     for step in (step for step in settings.get("steps", ()) if step["step"] == "pseudo_trials"):
         yield f"Trials of a class were averaged in sets of {step['size']}, separately on each side of a split."
     if balance := {"weights": "weighting", "undersample": "undersampling"}.get(settings.get("balance", "")):
-        yield f"Unequal classes were balanced in training by {balance}."
-    if "tune" in settings:
-        yield f"Settings were chosen by cross-validation within each training set ({_words(settings['tune'])})."
+        yield f"Any difference in class size was offset in training by {balance}."
+    if choices := {path.rpartition(".")[2]: values for path, values in settings.get("tune", {}).items()}:
+        yield f"Settings were chosen by cross-validation within each training set ({in_words(choices)})."
 
 
 def _tests(findings: Findings) -> Iterator[str]:

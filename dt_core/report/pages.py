@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from dt_core.report import feature_plates, map_plates, score_plates, verdict
-from dt_core.report.findings import METRIC_NAMES, Findings, by_tags
+from dt_core.report.findings import METRIC_NAMES, Findings, by_tags, in_words
 from dt_core.report.methods import methods
 from dt_core.report.plates import BLUE, GREY, Plate, house_style, panels, short
 from dt_core.stats.scoring import goodness
@@ -25,6 +25,8 @@ _DRAWINGS = (
     *(score_plates.scores, score_plates.null, score_plates.confusion, score_plates.roc, score_plates.predicted),
     *(score_plates.loss, score_plates.splits, feature_plates.patterns, feature_plates.saliency),
 )
+_OPENED = ("data", "model", "analysis", "loader_params", "classifier", "regressor", "params", "backend_options")
+_UNLISTED = ("output", "comment", "backend", "classifier_type", "regressor_type", "loader", "verbose")
 _TABLE_TITLES = {
     "clusters": "Clusters",
     "ablation": "Tests of predictors",
@@ -48,9 +50,13 @@ def report_page(findings: Findings, figures: Sequence[Plate]) -> str:
         clusters = tables["Clusters"].sort_values("p", kind="stable")
         tables["Clusters"] = clusters[: max(5, clusters["significant"].sum())]
     if "map" in findings.settings:
+        places = findings["map"]
+        by_name = {"region", "channel"} & set(places)
         tables = {
             title + ", of the mean over the map" * (title != "Clusters"): table for title, table in tables.items()
         }
+    if len(findings["summary"]) > MOST_ROWS and "Scores" in tables:
+        tables["Scores"] = findings.scores.sort_values("loop", key=lambda names: names != "group", kind="stable")
     text, references = methods(findings)
     words = {part.__name__: part(findings) for part in (verdict.question, verdict.design)}
     lists = {part.__name__: list(part(findings)) for part in (verdict.answers, verdict.concerns)}
@@ -79,13 +85,13 @@ class Attempt:
 
 
 def overview_page(folder_name: str, attempts: Sequence[Attempt], comparison: pd.DataFrame) -> str:
-    settings = [dict(_flattened(attempt.findings.job)) for attempt in attempts]
+    settings = [dict(_flattened(attempt.findings.job_as_run)) for attempt in attempts]
     known = pd.DataFrame([own for own in settings if own])
-    usual = {key: known[key].mode(dropna=False).iloc[0] for key in known if known[key].nunique() > 1}
+    usual = {key: known[key].mode(dropna=False).iloc[0] for key in known if known[key].nunique(dropna=False) > 1}
     rows: list[dict[str, Any]] = []
     for attempt, own in zip(attempts, settings, strict=True):
         findings = attempt.findings
-        odd = [f"{key} = {short(own[key], 40)}" for key in usual if key in own and own[key] != usual[key]]
+        odd = [f"{key} = {short(own[key], 60)}" for key in usual if key in own and own[key] != usual[key]]
         for label, part in by_tags(findings.headline, *["loop"] * (findings.headline["loop"].nunique() > 1)).items():
             scores = part.iloc[0]
             kind = f"{METRIC_NAMES[findings.metric]}{', mean over a map' * ('map' in findings.settings)}"
@@ -98,7 +104,7 @@ def overview_page(folder_name: str, attempts: Sequence[Attempt], comparison: pd.
             row |= {
                 "link": attempt.report and quote(attempt.report.as_posix()),
                 "superseded": attempt.superseded,
-                "odd": odd[:6],
+                "odd": odd,
             }
             row |= {key: verdict.score_text(findings.metric, scores[key]) for key in ("value", "chance")} | {
                 "p": _cell(scores["p"])
@@ -113,7 +119,7 @@ def overview_page(folder_name: str, attempts: Sequence[Attempt], comparison: pd.
     rows.sort(key=lambda row: -np.nan_to_num(row["gain"], nan=-np.inf))
     rankings = {kind: [row for row in rows if row["kind"] == kind] for kind in sorted({row["kind"] for row in rows})}
     with house_style():
-        figures = {kind: _ranking_plate(kind, own[:30]) for kind, own in rankings.items() if len(own) > 1}
+        figures = {kind: _ranking_plate(kind, own) for kind, own in rankings.items() if len(own) > 1}
     counts = {"n_current": sum(not each.superseded for each in attempts), "n_all": len(attempts)}
     return _render(
         "overview.html", name=folder_name, rankings=rankings, figures=figures, comparison=comparison, **counts
@@ -121,6 +127,7 @@ def overview_page(folder_name: str, attempts: Sequence[Attempt], comparison: pd.
 
 
 def _ranking_plate(kind: str, rows: list[dict[str, Any]]) -> Plate:
+    left_out, rows = f" The best 30 of {len(rows)} are shown." * (len(rows) > 30), rows[:30]
     figure, (axes,) = panels([""], (7.0, 0.8 + 0.22 * len(rows)))
     values, chances = (np.array([row["scores"][key] for row in rows]) for key in ("value", "chance"))
     axes.hlines(range(len(rows)), chances, values, GREY, linewidth=1)
@@ -134,22 +141,16 @@ def _ranking_plate(kind: str, rows: list[dict[str, Any]]) -> Plate:
     )
     axes.set_yticks(range(len(rows)), [short(" ".join([row["name"], row["part"]]).strip(), 44) for row in rows])
     axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=kind[0].upper() + kind[1:])
-    return Plate("ranking", "", "Each line starts at chance. Open circles are superseded runs.", figure)
+    return Plate("ranking", "", f"Each line starts at chance. Open circles are superseded runs.{left_out}", figure)
 
 
-def _flattened(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+def _flattened(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for key, value in settings.items():
-        if isinstance(value, dict) and key != "output":
-            yield from _flattened(
-                value, f"{key}." if key not in ("data", "model", "analysis", "loader_params", "params") else ""
-            )
-        elif key not in ("output", "comment", "backend", "layers", "classifier_type", "regressor_type", "loader"):
-            yield (
-                prefix + key,
-                Path(value).name
-                if key in ("path", "images", "from") and isinstance(value, str)
-                else json.dumps(value, ensure_ascii=False).strip('"'),
-            )
+        if isinstance(value, dict) and key in _OPENED:
+            yield from _flattened(value)
+        elif key not in _UNLISTED:
+            is_path = key in ("path", "images", "loader_params", "mask", "events") and isinstance(value, str)
+            yield key, Path(value).name if is_path else in_words(value)
 
 
 def _cell(value: object) -> str:

@@ -93,6 +93,7 @@ def name_ticks(axis: Any, names: Sequence[object], most: int = 30) -> None:
     """For things at 0, 1, 2 and so on. Of many, only some are named."""
     step = -(-len(names) // most)
     labels = [short(name) for name in names[::step]]
-    crowded = axis.axis_name == "x" and sum(map(len, labels)) + 2 * len(labels) > 9 * axis.get_figure().get_figwidth()
+    room = 12 * axis.get_figure().get_figwidth() / axis.axes.get_gridspec().ncols - 10  # in letters
+    crowded = axis.axis_name == "x" and len(labels) * (max(map(len, labels)) + 1) > room
     slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     axis.set_ticks(range(0, len(names), step), labels, **slant)

@@ -55,11 +55,15 @@ def scores(findings: Findings) -> Iterator[Plate]:
         name_ticks(axes.xaxis, list(parts), 60)
         axes.set_xlabel(", ".join([findings.unit] * (rows["loop"].nunique() > 1) + tags_of(rows)).capitalize())
     axes.set_ylabel(findings.metric_label)
+    if metric in ("balanced_accuracy", "accuracy", "auc"):  # a close-up would make noise look like an effect
+        low, high = axes.get_ylim()
+        axes.set_ylim(min(low, rows["chance"].min() - 0.05), max(high, min(1, rows["chance"].max() + 0.2)))
     figure.legend(loc="outside upper center", ncols=3)
     yield Plate(
         "scores",
         "Scores",
-        "On held-out data. Folds share training data, so their spread is not a confidence interval.",
+        "On held-out data."
+        + " Folds share training data, so their spread is not a confidence interval." * (len(fits) > len(rows)),
         figure,
     )
 
@@ -219,6 +223,8 @@ def splits(findings: Findings) -> Iterator[Plate]:
             handletextpad=0,
         )
     whose = f", for {findings.unit} {table['loop'].iloc[0]}" * ("loop_over" in findings.settings)
+    whose += f", in the contrast {table['contrast'].iloc[0]}" if "contrast" in table else ""
+    whose += ". The first 40 fits are shown" * int(fits.max() >= 40)
     yield Plate(
         "splits", "The splits", f"Coloured samples were tested in that fit, and unseen by its model{whose}.", figure
     )

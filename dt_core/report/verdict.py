@@ -8,7 +8,7 @@ import pandas as pd
 
 from dt_core.errors import counted, listing
 from dt_core.names import as_list
-from dt_core.report.findings import METRIC_NAMES, Findings, by_tags, is_group
+from dt_core.report.findings import METRIC_NAMES, Findings, by_tags, in_words, is_group, tags_of
 from dt_core.stats.inference import ALPHA
 from dt_core.stats.scoring import goodness
 
@@ -45,12 +45,20 @@ def question(findings: Findings) -> str:
 
 def design(findings: Findings) -> str:
     settings, scores = findings.settings, findings.scores
-    first = next(iter(by_tags(scores[~is_group(scores)]).values()))
-    each = f", in {findings.units(len(first))}" * (len(first) > 1)
-    groups = " and ".join(as_list(settings.get("group_by")))
+    parts = list(by_tags(scores[~is_group(scores)]).values())
+    counts = sorted({rows["n"].sum() for rows in parts})
+    count = f"{counts[0]:,}" + f" to {counts[-1]:,}" * (len(counts) > 1)
+    each = f" for each {' and '.join(tags_of(scores))}" * (len(parts) > 1)
+    over = f", over {findings.units(len(parts[0]))}" * (len(parts[0]) > 1)
+    groups, name = " and ".join(as_list(settings.get("group_by"))), model_name(findings)
     held = f"tested on a {groups} that it was not trained on" if groups else "tested on held-out samples"
-    name = model_name(findings)
-    return f"{name[0].upper()}{name[1:]}, {held}. {first['n'].sum():,} samples were tested{each}."
+    if settings.get("confirm"):
+        held = f"confirmed on the holdout ({in_words(settings['holdout'])})"
+    elif "train_on" in settings:
+        held = f"trained on {in_words(settings['train_on'])} and tested on {in_words(settings['test_on'])}"
+        held += " (forward), and the reverse (backward)" * settings.get("both_directions", False)
+    sets = f" Contrasts: {in_words(settings['contrasts'])}." if isinstance(settings.get("contrasts"), dict) else ""
+    return f"{name[0].upper()}{name[1:]}, {held}. {count} samples were tested{each}{over}.{sets}"
 
 
 def answers(findings: Findings) -> Iterator[str]:
@@ -61,7 +69,7 @@ def answers(findings: Findings) -> Iterator[str]:
     for label, rows in list(parts.items())[:_MOST_LINES]:
         yield f"{label}{': ' * bool(label)}{_score_answer(findings, rows)}"
     if len(parts) > _MOST_LINES:
-        yield f"The table below has the other {len(parts) - _MOST_LINES}."
+        yield f"The summary table has the other {len(parts) - _MOST_LINES}."
     for row in findings["ablation"][:_MOST_LINES].to_dict("records"):
         helps = "improves" if row["p_holm"] <= ALPHA else "does not clearly improve"
         whose = f" of {row['response']}" * (findings["ablation"]["response"].nunique() > 1) + f" for {row['loop']}" * (
@@ -77,7 +85,9 @@ def _score_answer(findings: Findings, rows: pd.DataFrame) -> str:
     )
     text += f", where chance is {score_text(metric, row['chance'])}."
     if np.isnan(row["p"]):
-        return f"{text} No p-value was computed."
+        own = findings.scores["p"].dropna()
+        alone = f"The mean has no test; alone, {(own <= ALPHA).sum()} of {len(own)} scores pass theirs."
+        return f"{text} {alone if len(own) else 'No p-value was computed.'}"
     test = "permutation test" if "permutations" in findings.settings else "permutation test against a constant"
     test = f"sign-flip test over {findings.units(row['n'])}" if across else test
     return (
@@ -104,7 +114,12 @@ def _map_answers(findings: Findings) -> Iterator[str]:
             text += " No p-value was computed, and the peak of a map is above chance even in noise."
         elif is_group(rows).any():
             passing = clusters[label].query("significant == 1") if label in clusters else pd.DataFrame()
-            text += f" Across the group, {counted(len(passing) or 'no', 'cluster')} passed the corrected test"
+            text += (
+                f" Across the group, {counted(len(passing) or 'no', 'cluster' if 'time' in ''.join(rows) or 'x' in rows else 'place')} "
+                f""
+                f""
+                f"passed the corrected test"
+            )
             text += f" (smallest {p_text(passing['p'].min())})." if len(passing) else "."
         else:
             text += f" {(rows['p'] <= ALPHA).sum():,} of {len(rows):,} places passed the corrected test."
@@ -126,14 +141,16 @@ def _place_text(row: Any) -> str:
 def concerns(findings: Findings) -> Iterator[str]:
     settings, headline, is_cdr = findings.settings, findings.headline, "formula" in findings.job.get("model", {})
     yield from findings.facts("warning")
-    if settings.get("group_by", "") is None and not is_cdr:
+    if settings.get("group_by", "") is None and not is_cdr and "train_on" not in settings:
         yield (
             'The job says that samples are independent ("group_by": null). If they '
             "come in runs or subjects, the score is inflated."
         )
-    if headline["p"].isna().all():
+    if "contrast" in headline and headline["p"].count() > 1:
+        yield "The p-values are not corrected for the number of contrasts."
+    if findings.scores["p"].isna().all():
         yield 'There is no test against chance. Add "permutations": 1000 to the analysis.'
-    elif is_group(headline).any() and 0.5 ** headline["n"].max() > ALPHA:
+    elif is_group(headline).any() and headline["p"].count() and 0.5 ** headline["n"].max() > ALPHA:
         own = findings.scores["p"][~is_group(findings.scores)].dropna()
         alone = (
             f" On their own, {(own <= ALPHA).sum()} of {len(own)} scores pass theirs."

@@ -69,6 +69,9 @@ class SavedCdr:
             table = pd.DataFrame(
                 {"response": str(response), "sample": dataset.attributes.index, "time": timeline.times}
             )
+            table = table.assign(
+                **{name: column(dataset.attributes, name).to_numpy() for name in dataset.axes.series or ()}
+            )
             if (
                 has_column(dataset.attributes, response.column)
                 and column(dataset.attributes, response.column).notna().all()

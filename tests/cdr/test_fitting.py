@@ -33,7 +33,7 @@ def test_each_family_has_unit_area_and_is_recovered(family):
         1500, 2, 2, family, noise=0.1, interval=1.0 if family == "HRF" else 0.2, aligned=family == "Gamma"
     )
     result = deconvolution(simulated, f"y ~ C(x1 + x2, {family}())").run()
-    assert irf_error(result, simulated) < 0.02 and not result.warnings
+    assert irf_error(result, simulated) < 0.02 and len(result.warnings) == (family == "Gamma")  # about lag zero
 
 
 @pytest.mark.parametrize("family", ["Spline", "LCG"])

@@ -72,6 +72,10 @@ def test_build_save_reopen_run_and_read_the_report(page):
     choose(page, "Kind of model", "Your own layers")
     choose(page, "Add a layer", "Dense")
     expect(page.get_by_text("→ 32, 12,320 parameters")).to_be_visible()
+    choose(page, "Kind of model", "Ready network")
+    expect(page.get_by_role("cell", name="LeakyReLU").first).to_be_visible()
+    choose(page, "Kind of model", "Classic classifier")
+    choose(page, "Kind of model", "Your own layers")  # as they were left
     press(page, "Move down")
     expect(page.get_by_text("→ 8 × 32, 1,568 parameters")).to_be_visible()
     page.get_by_role("tab", name="analysis").click()
@@ -91,6 +95,10 @@ def test_build_save_reopen_run_and_read_the_report(page):
     with page.context.expect_page() as opened:
         page.get_by_role("link", name="Open the report").click()
     expect(opened.value.get_by_role("heading", level=1)).to_have_text("Can category (face, house, tool) be decoded?")
+    page.get_by_label("JSON").fill(json.dumps(job) + ",")
+    press(page, "Run")
+    expect(page.get_by_text("Mend the JSON first.")).to_be_visible()
+    expect(page.locator(".verdict")).to_contain_text("broken JSON")
     page.get_by_label("JSON").fill(json.dumps(job | {"analysis": job["analysis"] | {"nits": 500}}))
     expect(page.locator(".verdict")).to_contain_text("1000 fits")
     press(page, "Run")

@@ -17,6 +17,7 @@ def test_a_field_reads_back_what_it_shows(value):
 
 def test_lists_need_no_brackets_and_emptied_objects_go():
     assert typed("70, 15,15", ["array"]) == [70, 15, 15] and typed("run", ["array", "string"]) == "run"
+    assert typed("False", []) is False and typed("1, 25", []) == [1, 25]
     draft = Draft()
     draft.set(("analysis", "backend_options", "augment", "noise"), 0.1)
     draft.set(("analysis", "backend_options", "augment", "noise"), ABSENT)

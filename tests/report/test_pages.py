@@ -111,3 +111,12 @@ def test_the_overview_ranks_all_that_was_tried(command):
     assert len(scores) == 4 and scores == sorted(scores, reverse=True)
     assert all(Path("results", link).exists() for link in re.findall(r'href="([^"]+)"', page))
     assert command("report", "nowhere")[0] == 2
+
+
+def test_methods_name_no_value_that_tuning_replaced():
+    steps, tune = [{"step": "select_features", "k": 3}], {"analysis.steps.0.k": [5, 10]}
+    analysis(blobs(), output=DTOutput(), steps=steps, tune=tune, contrasts="pairwise", **BY_RUN).run()
+    methods = words().partition("Methods")[2].partition("Record")[0]
+    assert (
+        "k tuned" in methods and "(k 5, 10)" in methods and "Each pair of classes" in methods and "k 3" not in methods
+    )
