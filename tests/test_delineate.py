@@ -31,6 +31,7 @@ def test_a_job_writes_its_tables_and_shows_the_score(command):
         "patterns",
     ]
     expected = {f"job_{kind}.tsv" for kind in kinds} | {"job_job_config.json", "job_job_resolved.json", ".delineate"}
+    expected |= {"job_report.html", "job_figures"}
     assert {path.name for path in Path("results").iterdir()} == expected
 
 

@@ -76,8 +76,8 @@ class Page:
 
     def _attach(self) -> None:
         self.draft.on_change = [lambda: self._json.set_value(self.draft.text)]
-        self._json.value = self.draft.text
         self._redraw()
+        self._json.value = self.draft.text
 
     def _redraw(self) -> None:
         self._forms, self._layer_table = Forms(self.draft, self._checked, self._redraw, self._opened), None

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from dt_core.report import feature_plates, map_plates, score_plates, verdict
-from dt_core.report.findings import METRIC_NAMES, Findings, by_tags, in_words
+from dt_core.report.findings import METRIC_NAMES, Findings, by_tags, in_words, is_group
 from dt_core.report.methods import methods
 from dt_core.report.plates import BLUE, GREY, Plate, house_style, panels, short
 from dt_core.stats.scoring import goodness
@@ -55,6 +55,9 @@ def report_page(findings: Findings, figures: Sequence[Plate]) -> str:
         tables = {
             title + ", of the mean over the map" * (title != "Clusters"): table for title, table in tables.items()
         }
+        if by_name:
+            tables.pop("Clusters", None)
+            tables = {f"By {by_name.pop()}": places[is_group(places)] if is_group(places).any() else places} | tables
     if len(findings["summary"]) > MOST_ROWS and "Scores" in tables:
         tables["Scores"] = findings.scores.sort_values("loop", key=lambda names: names != "group", kind="stable")
     text, references = methods(findings)

@@ -114,12 +114,8 @@ def _map_answers(findings: Findings) -> Iterator[str]:
             text += " No p-value was computed, and the peak of a map is above chance even in noise."
         elif is_group(rows).any():
             passing = clusters[label].query("significant == 1") if label in clusters else pd.DataFrame()
-            text += (
-                f" Across the group, {counted(len(passing) or 'no', 'cluster' if 'time' in ''.join(rows) or 'x' in rows else 'place')} "
-                f""
-                f""
-                f"passed the corrected test"
-            )
+            noun = "place" if {"region", "channel"} & set(rows) else "cluster"
+            text += f" Across the group, {counted(len(passing) or 'no', noun)} passed the corrected test"
             text += f" (smallest {p_text(passing['p'].min())})." if len(passing) else "."
         else:
             text += f" {(rows['p'] <= ALPHA).sum():,} of {len(rows):,} places passed the corrected test."

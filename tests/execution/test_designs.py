@@ -103,7 +103,7 @@ def test_a_network_regresses_in_the_target_s_unit():
     output = DTOutput(output_file_types=["all", "trained_model"])
     result = analysis((samples, attributes), model, output, regress_over="age", **BY_RUN).run()
     assert score(result, "r2") > 0.7
-    assert r2_score(attributes["age"], DTModel.load(result.files[-1]).predict(samples)) > 0.7
+    assert r2_score(attributes["age"], DTModel.load("results/job_trained_model.keras").predict(samples)) > 0.7
 
 
 def test_a_continuous_target_among_the_features_is_refused():

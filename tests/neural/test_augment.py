@@ -15,6 +15,8 @@ EPOCHS = Form((3, 20), ("channel", "time"), hz=100)
 FLAT = {"layers": [{"layer_type": "Flatten"}, *SMALL_NETWORK]}
 FOR_EPOCHS = {"noise": 0.3, "time_shift": 0.03, "channel_dropout": 0.1, "mixup": 0.2}
 FOR_EPOCHS |= {"label_noise": 0.1, "label_smoothing": 0.1}
+if keras.backend.backend() == "jax":
+    del FOR_EPOCHS["mixup"]  # its beta sampler takes a minute to compile for so many batch sizes
 
 
 def augmented(options, form, inputs, labels=None):

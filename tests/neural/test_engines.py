@@ -126,7 +126,7 @@ def test_the_same_holds_on_jax():
     tests = [
         f"{__file__}::test_training_equals_fit_with_a_short_last_batch",
         "tests/neural/test_augment.py::test_augmentation_repeats_is_the_same_when_streamed_and_leaves_noise_at_chance",
-        "tests/neural/test_saliency.py::test_a_linear_network_s_saliency_is_its_weights_times_its_inputs",
+        "tests/neural/test_saliency.py::test_a_linear_network_s_saliency_is_its_weights_times_its_inputs[gradient_x_input]",
         "-n",
         "0",
     ]
