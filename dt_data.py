@@ -71,12 +71,7 @@ class DTData(Section):
 
     def inputs(self) -> list[Path]:
         """Every file that the data is read from."""
-        _, origin, tables = self._find_files()
-        paths = [match.path for match in tables.matches] if tables else []
-        if isinstance(origin, Sources):
-            paths[:0] = [path for source in origin.calls for path in source.inputs]
-            paths += [] if origin.loader.built_in else [origin.loader.file]
-        return list(dict.fromkeys(paths))
+        return _paths_of(*self._find_files()[1:])
 
     def loader_digest(self) -> str | None:
         """Of the source of a user's own loader."""
@@ -145,7 +140,7 @@ class DTData(Section):
     def _current_reader(self) -> Reader:
         """Files are read again only if they or a setting have changed. Arrays in memory may change unseen."""
         settings, origin, tables = self._find_files()
-        state = (settings, [(path, path.stat().st_mtime_ns, path.stat().st_size) for path in self.inputs()])
+        state = (settings, [(path, path.stat().st_mtime_ns, path.stat().st_size) for path in _paths_of(origin, tables)])
         if self._reader is None or self._reader[0] != state or self._in_memory:
             self._reader = (state, Reader(origin, settings, tables))
         return self._reader[1]
@@ -161,3 +156,11 @@ class DTData(Section):
         if "loader" in settings or "loader_params" in settings:
             raise InputError("data: give either samples or a loader, not both.")
         return settings, self._in_memory, tables
+
+
+def _paths_of(origin: Sources | Dataset, tables: Found | None) -> list[Path]:
+    paths = [match.path for match in tables.matches] if tables else []
+    if isinstance(origin, Sources):
+        paths[:0] = [path for source in origin.calls for path in source.inputs]
+        paths += [] if origin.loader.built_in else [origin.loader.file]
+    return list(dict.fromkeys(paths))

@@ -53,11 +53,15 @@ def small_jobs():
     Path("jobs").mkdir()
     for seed in range(200):
         _write_job(f"jobs/{seed}.json", "LDA", "../data.npz", {"output_file_types": ["summary"]}, seed=seed)
-    analyses = DTJob("jobs").analyses
-    for analysis in analyses:
-        analysis.output = None
-    alone = timed(lambda: [analysis.run().summary for analysis in analyses])[0]
-    start_up, batch = _run("jobs/0.json")[0] - alone / 200, _run("jobs")[0]
+
+    def in_memory():
+        analyses = DTJob("jobs").analyses
+        for analysis in analyses:
+            analysis.output = None
+        return timed(lambda: [analysis.run().summary for analysis in analyses])[0]
+
+    alone, one, batch = np.median([(in_memory(), _run("jobs/0.json")[0], _run("jobs")[0]) for _ in range(3)], axis=0)
+    start_up = one - alone / 200
     print(
         f"200 small jobs: {batch:.1f} s in one command; their analyses take {alone:.1f} s with no files, and start-up "
         f"{start_up:.1f} s: {(batch - start_up) / alone:.2f}×"

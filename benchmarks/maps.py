@@ -51,7 +51,7 @@ def _ours(folder):
     (analysis,) = DTJob(Path(folder, "job.json")).analyses
     analysis.output = None
     analysis.run()
-    return timed(lambda: analysis.run().map["value"].to_numpy(), repeats=3)
+    return timed(lambda: analysis.run().map["value"].to_numpy(), repeats=5)
 
 
 def _nilearn(folder, kind, every):

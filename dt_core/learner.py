@@ -107,7 +107,9 @@ class Learner(ABC):
 
 def two_class_scores(decision: np.ndarray) -> np.ndarray:
     """One column of evidence for the second class, as a column per class."""
-    return np.moveaxis(np.stack([-decision[..., 0], decision[..., 0]]), 0, -1) if decision.shape[-1] == 1 else decision
+    if decision.shape[-1] > 1:
+        return decision
+    return np.moveaxis(np.multiply.outer([-1.0, 1.0], decision[..., 0]), 0, -1)  # each class's scores stay adjacent
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

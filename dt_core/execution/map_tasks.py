@@ -204,7 +204,9 @@ class _Sites:
             values, split = self._after_steps(values, split, label_sets[0], purpose)
             block = replace(block, values=values if self._others is None else values.take(self._needed, axis=1))
         if self._others is not None:
-            elsewhere = np.ascontiguousarray(values[split.test].T)[self._others.T].astype(float)
+            elsewhere, order = values[split.test].T.astype(float, order="C"), self._others.T
+            is_in_order = np.array_equal(order.ravel(), np.arange(len(elsewhere)))  # as for channels × single times
+            elsewhere = elsewhere.reshape(*order.shape, -1) if is_in_order else elsewhere[order]
         if self._plan.is_tuned_map:
             lesson = self._workload.bare_lesson(self._plan.recipes[0], split, label_sets, purpose)
             prediction, warnings = predict_places(self._plan.learner, block, lesson, split.test, elsewhere)

@@ -5,6 +5,7 @@ Each task is one .npz: its record's arrays by name, and its other fields as JSON
 Locks and the last failure are in `.delineate/.runs/<stem>/`, which stays put when results are superseded.
 """
 
+import io
 import json
 import zipfile
 from contextlib import nullcontext, suppress
@@ -100,8 +101,10 @@ class Store:
     def save(self, name: str, record: Any) -> None:
         arrays: dict[str, Any] = {key: value for key, value in vars(record).items() if isinstance(value, np.ndarray)}
         fields = {key: value for key, value in vars(record).items() if key not in arrays}
+        # In memory first, since a zip file is written with many small seeks.
+        np.savez(content := io.BytesIO(), fields=np.frombuffer(json.dumps(fields).encode(), np.uint8), **arrays)
         with whole_file(self.folder / f"{name}.npz") as partial:
-            np.savez(partial, fields=np.frombuffer(json.dumps(fields).encode(), np.uint8), **arrays)
+            partial.write_bytes(content.getbuffer())
 
     def load(self, name: str, kind: type[Record]) -> Record | None:
         path = self.folder / f"{name}.npz"

@@ -134,7 +134,7 @@ def roc(findings: Findings) -> Iterator[Plate]:
             is_member, values = true == name.removeprefix("score_"), rows[name].to_numpy()
             usable = [fold for fold in folds if 0 < is_member[fold].sum() < len(fold)]
             usable = usable or [np.arange(len(true))] * (
-                0 < is_member.sum() < len(true)
+                0 < int(is_member.sum()) < len(true)
             )  # as with one patient per fold
             if curves := [_hit_rates(is_member[fold], values[fold], rates) for fold in usable]:
                 (lines[short(name.removeprefix("score_"))],) = axes.plot(

@@ -30,10 +30,10 @@ def tsv_bytes(table: pd.DataFrame) -> bytes:
 
 
 def _write(target: Path | io.BytesIO, table: pd.DataFrame, missing: str) -> None:
-    safe = table.rename(columns=as_text)
-    for name, dtype in safe.dtypes.items():
-        if dtype.kind == "O" and any(as_text(text) != text for text in set(map(str, safe[name].tolist()))):
-            safe[name] = safe[name].map(as_text)
+    safe = table.set_axis([as_text(name) for name in table.columns], axis=1)
+    for name, values in safe.items():
+        if values.dtype.kind == "O" and any(_FORMULA.match(str(text)) for text in set(values.tolist())):
+            safe[name] = values.map(as_text)
     safe.to_csv(target, sep="\t", index=False, na_rep=missing, lineterminator="\n", encoding="utf-8")
 
 
