@@ -1,7 +1,7 @@
 """Finished tasks of one analysis, in `<output>/.delineate/<stem>/`.
 
 manifest.json holds the format version, what the work was computed from, and its tasks and result files.
-Each task is one .npz: its record's arrays by name, and its other fields as JSON under `fields`.
+Each task is one .npz: its record's large arrays by name, and the rest as JSON under `fields`.
 Locks and the last failure are in `.delineate/.runs/<stem>/`, which stays put when results are superseded.
 """
 
@@ -22,6 +22,7 @@ from dt_core.names import natural_key
 FORMAT_VERSION = 1
 STORE_FOLDER = ".delineate"
 _RUNS_FOLDER, _GATE = ".runs", "gate"
+_INLINED_BYTES = 4096  # a member of the archive costs more than a small fit does
 Record = TypeVar("Record")
 
 
@@ -99,10 +100,14 @@ class Store:
         write_json(self.folder / "manifest.json", {"format_version": FORMAT_VERSION, **vars(manifest)})
 
     def save(self, name: str, record: Any) -> None:
-        arrays: dict[str, Any] = {key: value for key, value in vars(record).items() if isinstance(value, np.ndarray)}
-        fields = {key: value for key, value in vars(record).items() if key not in arrays}
+        fields, inlined = dict(vars(record)), {}
+        arrays: dict[str, Any] = {key: fields.pop(key) for key in vars(record) if isinstance(fields[key], np.ndarray)}
+        for key in [key for key, array in arrays.items() if array.nbytes <= _INLINED_BYTES and not array.dtype.names]:
+            array = arrays.pop(key)
+            inlined[key] = [array.dtype.str, array.shape, array.tobytes().hex()]
+        text = json.dumps({"plain": fields, "arrays": inlined})
         # In memory first, since a zip file is written with many small seeks.
-        np.savez(content := io.BytesIO(), fields=np.frombuffer(json.dumps(fields).encode(), np.uint8), **arrays)
+        np.savez(content := io.BytesIO(), fields=np.frombuffer(text.encode(), np.uint8), **arrays)
         with whole_file(self.folder / f"{name}.npz") as partial:
             partial.write_bytes(content.getbuffer())
 
@@ -111,7 +116,10 @@ class Store:
         try:
             with path.open("rb") as file, np.load(file) as content:
                 arrays = dict(content)
-            return kind(**json.loads(arrays.pop("fields").tobytes()), **arrays)
+            fields = json.loads(arrays.pop("fields").tobytes())
+            for key, (dtype, shape, digits) in fields["arrays"].items():
+                arrays[key] = np.frombuffer(bytearray.fromhex(digits), dtype).reshape(shape)
+            return kind(**fields["plain"], **arrays)
         except FileNotFoundError:
             return None
         except (zipfile.BadZipFile, ValueError, KeyError, TypeError, EOFError):
