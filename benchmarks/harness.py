@@ -76,10 +76,13 @@ def whole_command(samples: np.ndarray, attributes: dict, model: dict, settings: 
 def measured(command: list[str], folder: str | Path) -> tuple[float, float]:
     start, peak = time.perf_counter(), 0
     process = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    family, looked = [process], start
     while process.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
-        time.sleep(0.05)
+        with suppress(psutil.Error):
+            if time.perf_counter() - looked > 0.5:  # finding workers is slow enough to take a share of the cores
+                family, looked = [process, *process.children(recursive=True)], time.perf_counter()
+            peak = max(peak, sum(each.memory_info().rss for each in family))
+        time.sleep(0.02)
     if process.returncode:
         raise RuntimeError(process.stderr.read().decode())
     return time.perf_counter() - start, peak / 2**20

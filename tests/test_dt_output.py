@@ -73,15 +73,11 @@ def test_the_resolved_job_reruns_to_the_same_result_from_anywhere(monkeypatch):
 
 
 def test_a_failed_write_leaves_no_part_of_a_file(monkeypatch):
-    original = pd.DataFrame.to_csv
-
-    def fill_the_disk(self, path=None, **options):
-        if path is None:
-            return original(self, **options)
-        Path(path).write_text("half")
+    def fill_the_disk(file, *_):
+        file.write("half")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(pd.DataFrame, "to_csv", fill_the_disk)
+    monkeypatch.setattr("dt_core.results.tsv._write", fill_the_disk)
     with pytest.raises(RunError, match="No space left"):
         DTJob(write_job()).run()
     assert not list(Path("results").glob("*.tsv"))
