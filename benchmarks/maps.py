@@ -151,7 +151,6 @@ if __name__ == "__main__":
         (14.4, "LinearSVM", 0),
         (22.9, "LinearSVM", 0),
         (22.9, "GNB", 100),
-        (22.9, "LinearSVM", 100),
     ):
         with tempfile.TemporaryDirectory() as folder:
             data, n_voxels = _write_brain(folder, radius)
