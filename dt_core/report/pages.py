@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -152,8 +153,7 @@ def _flattened(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
         if isinstance(value, dict) and key in _OPENED:
             yield from _flattened(value)
         elif key not in _UNLISTED:
-            is_path = key in ("path", "images", "loader_params", "mask", "events") and isinstance(value, str)
-            yield key, Path(value).name if is_path else in_words(value)
+            yield key, re.sub(r"(?<!\S)(/|\w:\\)[^,;]*[/\\]", "", in_words(value))  # paths without their folders
 
 
 def _cell(value: object) -> str:

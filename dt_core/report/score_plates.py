@@ -196,10 +196,11 @@ def splits(findings: Findings) -> Iterator[Plate]:
     table = table[(table[keys] == table[keys].iloc[0]).all(axis=1)]
     samples, columns = np.unique(table["sample"], return_inverse=True)
     fits = table.groupby(["iteration", "fold"], sort=False).ngroup().to_numpy()
-    picture, shown = np.zeros((min(fits.max() + 1, 40), min(len(samples), _MOST_COLUMNS))), fits < 40
+    step = -(-len(samples) // _MOST_COLUMNS)  # merging columns would make test sets seem to overlap
+    picture, shown = np.zeros((min(fits.max() + 1, 40), len(samples[::step]))), (fits < 40) & (columns % step == 0)
     codes, names = pd.factorize(table["true"], sort=True) if "classify_over" in findings.settings else (0 * fits, [])
     is_coloured = 0 < len(names) <= len(COLOURS)
-    picture[fits[shown], columns[shown] * picture.shape[1] // len(samples)] = 1 + codes[shown] * is_coloured
+    picture[fits[shown], columns[shown] // step] = 1 + codes[shown] * is_coloured
     figure, (axes,) = panels([""])
     extent = (-0.5, len(samples) - 0.5, len(picture) - 0.5, -0.5)
     axes.imshow(

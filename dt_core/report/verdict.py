@@ -183,6 +183,8 @@ def concerns(findings: Findings) -> Iterator[str]:
 def score_text(metric: str, value: float) -> str:
     if np.isnan(value):
         return "undefined"
+    if metric in ("r2", "pearson_r", "auc"):
+        return f"{value:z.3f}"
     return f"{value:.1%}" if metric.endswith("accuracy") else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
 
 
