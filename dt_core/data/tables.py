@@ -66,7 +66,11 @@ def read_table(path: str | Path, columns: Sequence[str] | None = None) -> pd.Dat
     except (pd.errors.ParserError, pd.errors.ParserWarning, csv.Error) as error:
         raise InputError(f"the rows do not all have the header's columns ({str(error).strip()}).") from error
     table.index += layout.first_data_line + 1
-    return _named_columns(_tidy_text(table, layout.decimal).dropna(how="all"), layout.names, path)
+    table = _tidy_text(table, layout.decimal).dropna(how="all")
+    for place in table.select_dtypes("str"):  # an empty row makes pandas read true and false as text
+        if (words := table[place].str.lower()).isin(["true", "false"]).all():
+            table[place] = words == "true"
+    return _named_columns(table, layout.names, path)
 
 
 def _open_text(path: str | Path) -> IO[str]:

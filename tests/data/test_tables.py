@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dt_core.data.tables import read_table
 from dt_core.errors import InputError
 from dt_data import DTData
 
@@ -72,3 +73,8 @@ def test_row_names_from_r_are_dropped():
 def test_unclear_tables_are_explained(text, message):
     with pytest.raises(InputError, match=message):
         load(text)
+
+
+def test_true_and_false_stay_so_beside_an_empty_row():
+    Path("flags.csv").write_text("x,flag\n1,TRUE\n,\n2,FALSE\n\n")
+    assert read_table("flags.csv").flag.tolist() == [True, False]
