@@ -171,12 +171,12 @@ class Training:
         if error > 10 * _BASIS_ERROR:
             self.warnings.append("A fitted shape is too narrow for so long a window to be accurate. Lower max_lag.")
         self.warnings += about_terms(structure, linear.estimates[0][0].covariance)
-        self.whole = self._with_networks(linear, "")
+        self.whole = self._with_networks(linear)
         self._linear = linear
 
     def without(self, column: str) -> Fitted:
         structures = structures_for(self.inputs.recipe, self.inputs.structure.without(column))
-        return self._with_networks(self._fit(structures, self._linear), column)
+        return self._with_networks(self._fit(structures, self._linear))
 
     def constant(self) -> Fitted:
         """What the model has to beat."""
@@ -217,7 +217,7 @@ class Training:
                 self.warnings.append("The fit did not converge. Use a simpler family, or fewer random effects.")
         return fitted
 
-    def _with_networks(self, linear: Fitted, left_out: str) -> Fitted:
+    def _with_networks(self, linear: Fitted) -> Fitted:
         """The network learns what the rest leaves over, and the rest is then fitted again beside it."""
         if not any(curve.family == "NN" for curve in linear.structures[0].curves):
             return linear
