@@ -37,6 +37,15 @@ class Comparison:
         )
 
 
+@dataclass(frozen=True)
+class Contest:
+    """A job, and the plain way to the same result."""
+
+    job: dict
+    plain: Callable[[], Any]
+    scale: float = 1  # the plain way does this many times less than the job
+
+
 HEADER = "| Workload | Baseline | Baseline's time | Ours | Ratio | Answers | Whole command |\n" + "|---" * 7 + "|"
 
 

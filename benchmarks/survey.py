@@ -1,82 +1,81 @@
-"""Models, steps and schemes beside the plain scikit-learn way, in shapes that nothing was tuned to.
+"""Every feature beside the plain way to do it, in shapes that nothing was tuned to. Data is simulated.
 
-`python benchmarks/survey.py [NAME...]`. Both sides are warm, use all cores and share their splits. Data is simulated.
+`python benchmarks/survey.py [--commands] [NAME...]` prints a table for each part; a NAME is a part or one of its rows.
+
+A cell is our time through the library, and how many times faster that is than the plain way, whose libraries are
+imported and whose workers are started. With `--commands`, both sides are whole programs that start from files, and
+ours also writes every table and the report.
 """
 
+import json
 import sys
+import tempfile
 import warnings
+from contextlib import chdir
+from pathlib import Path
 
-import numpy as np
-from harness import analysis_of, timed
-from sklearn.decomposition import PCA
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.feature_selection import SelectKBest
-from sklearn.impute import SimpleImputer
-from sklearn.linear_model import Lasso, LogisticRegression, Ridge, RidgeClassifier
-from sklearn.model_selection import GridSearchCV, cross_validate
-from sklearn.naive_bayes import GaussianNB
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC, LinearSVC
+import survey_loaders
+import survey_maps
+import survey_models
+from harness import ROOT, Contest, measured, timed
 
-SHAPES = {"Small": (200, 100), "Tall": (12_000, 100), "Wide": (400, 20_000)}
-WEIGHED = {"class_weight": "balanced"}
-# Our model, our settings, and their pipeline's steps after scaling.
-CASES = {
-    "SVM": ("SVM", {"balance": "weights"}, [SVC(kernel="linear", **WEIGHED)]),
-    "LinearSVM": ("LinearSVM", {"balance": "none"}, [LinearSVC()]),
-    "LDA": ("LDA", {"balance": "none"}, [LinearDiscriminantAnalysis("lsqr", "auto")]),
-    "logistic": ("logistic", {}, [LogisticRegression(max_iter=10_000, **WEIGHED)]),
-    "ridge": ("ridge", {}, [RidgeClassifier(**WEIGHED)]),
-    "GNB": ("GNB", {}, [GaussianNB(priors=np.full(8, 1 / 8))]),
-    "ridge regression": ("ridge", {"regress_over": "age"}, [Ridge()]),
-    "lasso": ("lasso", {"regress_over": "age"}, [Lasso()]),
-    "select_features": (
-        "ridge",
-        {"steps": [{"step": "select_features", "k": 50}]},
-        [SelectKBest(k=50), RidgeClassifier(**WEIGHED)],
-    ),
-    "pca": ("ridge", {"steps": [{"step": "pca", "components": 30}]}, [PCA(30), RidgeClassifier(**WEIGHED)]),
-    "impute": ("ridge", {"steps": [{"step": "impute"}]}, [SimpleImputer(), RidgeClassifier(**WEIGHED)]),
-    "tune": (
-        "ridge",
-        {"tune": {"model.classifier.params.alpha": [1, 100, 10_000]}},
-        [GridSearchCV(RidgeClassifier(**WEIGHED), {"alpha": [1, 100, 10_000]})],
-    ),
-}
-TOO_SLOW = {("LDA", "Wide"), ("SVM", "Tall")}  # for scikit-learn: minutes a fold, or gigabytes
+PARTS = {"models": survey_models, "maps": survey_maps, "loaders": survey_loaders}
 
 
-def _data(n_samples, n_features):
-    """Eight classes, the largest three times the smallest, and features of many sizes."""
-    rng = np.random.default_rng(0)
-    labels = np.searchsorted(np.cumsum(np.linspace(1, 3, 8)) / 16, (np.arange(n_samples) * 0.618) % 1)
-    samples = rng.standard_normal((n_samples, n_features), np.float32)
-    samples += np.float32(2 / n_features**0.4) * rng.standard_normal((8, n_features), np.float32)[labels]
-    age = 10 * samples[:, :5].sum(axis=1, dtype=float) + rng.normal(0, 10, n_samples)
-    return samples * rng.lognormal(size=n_features).astype(np.float32), {"category": labels, "age": age}
+def _through_library(contest: Contest) -> tuple[float, float]:
+    from dt_analysis import DTAnalysis
+    from dt_data import DTData
+    from dt_model import DTModel
+
+    job = contest.job
+    if "model" in job:
+        analysis = DTAnalysis(DTData(**job["data"]), DTModel(**job["model"]), **job["analysis"])
+        analysis.plan()  # reads the files, which the plain way is spared too
+        ours = _settled(lambda: analysis.run().summary)
+    else:
+        ours = _settled(lambda: next(DTData(**job["data"]).parts(None)).matrix())
+    return ours, _settled(contest.plain) * contest.scale
 
 
-def _cell(name, shape):
-    (kind, settings, steps), (samples, attributes) = CASES[name], _data(*SHAPES[shape])
-    role, target = ("regressor", "age") if "regress_over" in settings else ("classifier", "category")
-    settings = {"xval_type": "kfold", "scaling_per": "feature", **settings} | (
-        {} if target == "age" else {"classify_over": target}
-    )
-    analysis = analysis_of(samples, attributes, {role: {f"{role}_type": kind}}, settings)
-    repeats = 3 if shape == "Small" else 1
-    ours = timed(lambda: analysis.run().summary, repeats)[0]
-    if (name, shape) in TOO_SLOW:
-        return f"{ours:.2g} s"
-    splits = [(split.train, split.test) for split in analysis.plan().loops[0].splits[0]]
-    pipeline = make_pipeline(StandardScaler(), *steps)
-    theirs = timed(lambda: cross_validate(pipeline, samples, attributes[target], cv=splits, n_jobs=-1), repeats)[0]
-    return f"{ours:.2g} s, {theirs / ours:.1f}×"
+def _settled(function) -> float:
+    """A quick call is repeated, since the first may pay for imports."""
+    seconds = timed(function)[0]
+    return seconds if seconds > 3 else min(seconds, timed(function, 3 if seconds < 0.3 else 1)[0])
+
+
+def _as_commands(contest: Contest, place: list[str]) -> tuple[float, float]:
+    Path("job.json").write_text(json.dumps(contest.job))
+    ours = measured([sys.executable, str(ROOT / "delineate.py"), "job.json", "--quiet"], ".")[0]
+    whole = measured([sys.executable, str(Path(__file__).resolve()), "--plain", *place], ".")[0]
+    return ours, whole + float(Path("plain_seconds").read_text()) * (contest.scale - 1)
+
+
+def _cell(part: str, row: str, shape: str, commands: bool) -> str:
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        PARTS[part].write(row, shape)
+        contest = PARTS[part].contest(row, shape)
+        if contest is None:
+            return ""
+        ours, theirs = _as_commands(contest, [part, row, shape]) if commands else _through_library(contest)
+    ratio = theirs / ours
+    return f"{ours:.{2 if ours < 10 else 3}g} s, {ratio:,.{int(ratio < 10)}f}×"
+
+
+def main(words: list[str]) -> None:
+    warnings.simplefilter("ignore")
+    if words[:1] == ["--plain"]:
+        seconds = timed(PARTS[words[1]].contest(*words[2:]).plain)[0]
+        Path("plain_seconds").write_text(str(seconds))
+        return
+    commands, names = "--commands" in words, [word for word in words if word != "--commands"]
+    for part, module in PARTS.items():
+        rows = [row for row in module.ROWS if not names or {part, row} & set(names)]
+        if rows and not (commands and module is survey_loaders):
+            print(f"\n| | {' | '.join(module.SHAPES)} |\n" + "|---" * (1 + len(module.SHAPES)) + "|")
+            for row in rows:
+                cells = (_cell(part, row, shape, commands) for shape in module.SHAPES)
+                print(f"| {row} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    print(f"| | {' | '.join(f'{name}, {n:,} × {p:,}' for name, (n, p) in SHAPES.items())} |\n|---|---|---|---|")
-    for name in sys.argv[1:] or CASES:
-        _cell(name, "Small")
-        print(f"| {name} | {' | '.join(_cell(name, shape) for shape in SHAPES)} |", flush=True)
+    main(sys.argv[1:])

@@ -19,6 +19,12 @@ class Examples:
     labels: np.ndarray  # per row: a class's number, or a value
     weights: np.ndarray | None = None  # per row; None is all ones
 
+    def take(self, chosen: np.ndarray) -> "Examples":
+        return Examples(self.rows[chosen], self.labels[chosen], None if self.weights is None else self.weights[chosen])
+
+    def by_class(self) -> "Examples":
+        return self.take(np.argsort(self.labels, kind="stable"))
+
 
 @dataclass(frozen=True, eq=False)
 class Start:
@@ -72,8 +78,6 @@ class Learner(ABC):
     takes_weights = True
     thread_safe = True
     is_linear = False
-    plain_kind = ""  # "GNB" or "logistic": scikit-learn's model with nothing unusual set, for which maps have a path
-    plain_cost = 1.0  # logistic regression's C
     shares_work = False  # between label sets, in predict_label_sets
 
     @property

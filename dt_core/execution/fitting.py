@@ -97,8 +97,8 @@ class Workload:
 
     def bare_lesson(self, recipe: Recipe, split: Split, label_sets: np.ndarray, purpose: Purpose) -> Lesson:
         """The rows, labels and weights of a fit, for a path that prepares the features itself."""
-        features = FeatureSet(self.matrix, self.loop.part.layout, Scaler(self.matrix, "none", None, None))
-        return self._lesson(recipe, Prepared(Fold(features, split.train), split, split, []), label_sets, purpose)
+        fold = Fold.unscaled(self.matrix, self.loop.part.layout, split.train)
+        return self._lesson(recipe, Prepared(fold, split, split, []), label_sets, purpose)
 
     def _fit(self, recipe: Recipe, split: Split, labels: np.ndarray, purpose: Purpose) -> Fit:
         if self.cancelled.is_set():
@@ -157,7 +157,7 @@ class Workload:
             raise InputError("analysis.steps: a training set has too few trials of a class for one pseudo-trial.")
         matrix = np.concatenate([side.values for side in sides])
         train, validation, test = np.split(np.arange(len(matrix)), np.cumsum([len(side.rows) for side in sides[:2]]))
-        fold = Fold(FeatureSet(matrix, layout, Scaler(matrix, "none", None, None)), train)
+        fold = Fold.unscaled(matrix, layout, train)
         samples = replace(split, train=sides[0].rows, validation=sides[1].rows, test=sides[2].rows)
         return Prepared(fold, Split(train, validation, test), samples, transforms)
 

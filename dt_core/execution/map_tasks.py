@@ -1,8 +1,10 @@
 """A map's tasks: the same splits and label sets as any analysis, at a block of places."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import ClassVar
 
 import numpy as np
@@ -10,18 +12,24 @@ import numpy as np
 from dt_core.errors import located
 from dt_core.execution.fitting import Purpose, Workload
 from dt_core.execution.plan import Loop, Plan, Recipe
-from dt_core.execution.tasks import PatternRecord, PatternTask, batches_by_splits
+from dt_core.execution.tasks import PatternRecord, PatternTask, batches_by_splits, permutations_share_fits
 from dt_core.learner import Prediction
+from dt_core.linear.closed_form import Ridge
+from dt_core.linear.naive_bayes import NaiveBayes
 from dt_core.linear.rules import KernelRule
+from dt_core.maps.block import Block
 from dt_core.maps.places import NO_FEATURE, Places
-from dt_core.maps.tuned import Block, predict_places, uses_kernels
-from dt_core.preprocessing.features import FeatureSet, Fold
-from dt_core.preprocessing.scaling import Scaler, feature_pools
+from dt_core.maps.tuned import predict_places, uses_kernels
+from dt_core.preprocessing.features import Fold
+from dt_core.preprocessing.scaling import feature_pools
 from dt_core.preprocessing.steps import SAME_AT_EVERY_PLACE, Side, Step, run_steps
 from dt_core.preprocessing.transforms import apply_all
 from dt_core.splits.schemes import Split
 from dt_core.stats.metrics import mean_where_defined
 from dt_core.stats.scoring import Tested, goodness, view_scores
+
+_MOST_PLACES = 256
+_TASK_VALUES, _GENERALISED_VALUES, _NAIVE_BAYES_VALUES = 2**22, 5 * 2**18, 2**19
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,23 +81,16 @@ class MapNullTask:
 
     @property
     def name(self) -> str:
-        return (
-            f"map{'every' if self.exhaustive else 'null'}-{self.loop}-{self.nits}-{self.start}-{self.first}-{self.last}"
-        )
+        kind = "mapevery" if self.exhaustive else "mapnull"
+        return f"{kind}-{self.loop}-{self.nits}-{self.start}-{self.first}-{self.last}"
 
     def run(self, workload: Workload) -> MapNullRecord:
         assert workload.loop.permuter
         sites = _Sites(workload, self.start, self.stop)
         scores = sites.scores(workload.loop.permuter.label_sets(self.first, self.last))
         best = np.fmax.reduce(goodness(workload.plan.metrics[0], scores), axis=1)
-        return MapNullRecord(
-            self.loop,
-            self.first,
-            best,
-            np.nansum(scores, axis=1),
-            (~np.isnan(scores)).sum(axis=1),
-            dict(sites.warnings),
-        )
+        total, defined = np.nansum(scores, axis=1), (~np.isnan(scores)).sum(axis=1)
+        return MapNullRecord(self.loop, self.first, best, total, defined, dict(sites.warnings))
 
 
 @dataclass(frozen=True)
@@ -102,38 +103,55 @@ class TimePatternTask(PatternTask):
     def run(self, workload: Workload) -> PatternRecord:
         places = _places(workload.loop)
         total = np.zeros((workload.matrix.shape[1], max(1, len(workload.loop.design.classes))))
-        count = np.zeros((len(total), 1))
+        windows = np.zeros((len(total), 1))
         for place in range(len(places)):
             features = _features(places.members(place, place + 1)[0])
             own = _at_place(workload, workload.plan, place, workload.matrix[:, features])
             total[features] += np.multiply(*self.patterns_and_fit(own))
-            count[features] += 1
-        return PatternRecord(self.loop, total / np.where(count, count, np.nan))
+            windows[features] += 1
+        return PatternRecord(self.loop, total / np.where(windows, windows, np.nan))
 
 
 def map_tasks_of(plan: Plan, loop: Loop) -> list[MapTask | MapNullTask]:
-    n_places, nits, n_samples = len(_places(loop)), len(loop.splits), len(loop.design.labels)
-    width, per_task = 1 if plan.learner.needs_validation else 16, 1
-    if plan.is_tuned_map:
-        n_columns = _places(loop).members(n_places // 2, n_places // 2 + 1).shape[1]
-        width, per_task = max(1, min(256, 2**22 // (n_samples * max(n_columns, 1)))), 10
-        if plan.generalises:
-            width = max(1, min(width, 5 * 2**18 // (n_samples * n_places)))
-        elif plan.learner.plain_kind == "GNB":
-            width = max(1, 2**19 // n_samples)
-        elif uses_kernels(plan.learner, n_samples):
-            width = min(width, 2**22 // n_samples**2)
-    if plan.is_tuned_map and n_places > 16:  # an even number of equal blocks keeps two cores busy
-        width = -(-n_places // (2 * -(-n_places // (2 * width))))
+    n_places, nits, width = len(_places(loop)), len(loop.splits), _places_per_task(plan, loop)
     blocks = [(start, min(start + width, n_places)) for start in range(0, n_places, width)]
     tasks: list[MapTask | MapNullTask] = [MapTask(loop.index, nits, *block) for block in blocks]
     if permuter := loop.permuter:
-        most = permuter.count if permuter.is_exhaustive else np.inf
-        spans = [(first, int(min(first + per_task, most))) for first in range(0, permuter.count, per_task)]
+        spans = permuter.spans(count(0, _permutations_per_task(plan, loop, width)))
         tasks += [
             MapNullTask(loop.index, nits, *block, *span, permuter.is_exhaustive) for block in blocks for span in spans
         ]
     return tasks
+
+
+def _places_per_task(plan: Plan, loop: Loop) -> int:
+    """As many as keep a tuned path's largest array to a few million values."""
+    if not plan.is_tuned_map:
+        return 1 if plan.learner.needs_validation else 16
+    n_places, n_samples = len(_places(loop)), len(loop.design.labels)
+    n_features = _places(loop).members(n_places // 2, n_places // 2 + 1).shape[1]
+    most = min(_MOST_PLACES, _TASK_VALUES // (n_samples * max(n_features, 1)))
+    if plan.generalises:
+        most = min(most, _GENERALISED_VALUES // (n_samples * n_places))
+    elif isinstance(plan.learner, NaiveBayes):
+        most = _NAIVE_BAYES_VALUES // n_samples
+    elif uses_kernels(plan.learner, n_samples):
+        most = min(most, _TASK_VALUES // n_samples**2)
+    if n_places <= 16:
+        return max(1, most)
+    n_tasks = 2 * math.ceil(n_places / max(1, most) / 2)  # an even number of equal blocks keeps two cores busy
+    return math.ceil(n_places / n_tasks)
+
+
+def _permutations_per_task(plan: Plan, loop: Loop, n_places: int) -> int:
+    """Ridge solves once for all label sets that share their splits and weights, so it takes as many as fit."""
+    if not plan.is_tuned_map:
+        return 1
+    if not (isinstance(plan.learner, Ridge) and permutations_share_fits(plan, loop)):
+        return 10
+    n_values = n_places * (len(_places(loop)) if plan.generalises else 1)
+    scores_each = n_values * len(loop.design.labels) * max(1, len(loop.design.classes))
+    return next((size for size in (200, 100, 50, 20) if size * scores_each <= 3 * _TASK_VALUES), 10)
 
 
 def _places(loop: Loop) -> Places:
@@ -180,10 +198,8 @@ class _Sites:
 
     def scores(self, label_sets: np.ndarray) -> np.ndarray:
         """Views × values × label sets, averaged over iterations."""
-        loop, n_values = (
-            self._workload.loop,
-            len(self._block.members) * (1 if self._others is None else len(self._others)),
-        )
+        loop = self._workload.loop
+        n_values = len(self._block.members) * (1 if self._others is None else len(self._others))
         scores = np.full((len(loop.splits), len(loop.views), n_values, len(label_sets)), np.nan)
         together = self._plan.is_tuned_map and all(step["step"] != "pseudo_trials" for step in self._steps)
         with located(f"loop {loop.part.name}, places from {self._start}"):
@@ -212,11 +228,8 @@ class _Sites:
             prediction, warnings = predict_places(self._plan.learner, block, lesson, split.test, elsewhere)
             self.warnings.update(warnings)
         else:
-            labels, scores = zip(
-                *((p.labels, p.scores) for p in self._one_by_one(block, elsewhere, split, label_sets[0], purpose)),
-                strict=True,
-            )
-            prediction = Prediction(np.array(labels)[:, None], np.array(scores)[:, None])
+            each = list(self._one_by_one(block, elsewhere, split, label_sets[0], purpose))
+            prediction = Prediction(np.array([[own.labels] for own in each]), np.array([[own.scores] for own in each]))
         true = label_sets[None, :, split.test]
         return Tested(split.test, true, prediction.labels, prediction.scores, split.direction)
 
@@ -249,7 +262,7 @@ class _Sites:
             raw = elsewhere.reshape(len(elsewhere), -1).T
             matrix = apply_all(fit.prepared.transforms, raw, np.empty((len(raw), 0)))
             fitted = fit.fitted.standalone(fit.lesson.fold) if isinstance(fit.fitted, KernelRule) else fit.fitted
-            fold = Fold(FeatureSet(matrix, fit.lesson.fold.layout, Scaler(matrix, "none", None, None)), split.train)
+            fold = Fold.unscaled(matrix, fit.lesson.fold.layout, split.train)
             everywhere = fitted.predict(fold, np.arange(len(matrix)))
             pieces = (np.split(values, elsewhere.shape[1]) for values in (everywhere.labels, everywhere.scores))
             yield from map(Prediction, *pieces)

@@ -109,8 +109,6 @@ class Plan:
 
     @property
     def is_thread_safe(self) -> bool:
-        if self.is_tuned_map and not self.has_patterns:
-            return True
         return all(recipe.learner.thread_safe for recipe in self.recipes)
 
     @property

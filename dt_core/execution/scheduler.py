@@ -21,7 +21,7 @@ from dt_core.execution.tasks import Task
 from dt_core.machine import cores, free_memory, keep_freed_memory, limited_to
 
 Progress = Callable[[int, int], None]  # called with tasks done and tasks in all
-WORTH_PROCESSES = 4.0  # seconds of work left for each; starting them takes one or two
+WORTH_PROCESSES = 2.0  # seconds of work left for each; starting them takes one or two
 _WORTH_SENDING = 0.02  # seconds per task
 _LARGE_VALUES = 2 * 10**7  # a fit that may take long is not tried out alone first
 _WORKING_BYTES_PER_VALUE = 24  # a fit's own copies of the data, generously

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, count, pairwise, takewhile
+from itertools import chain, count
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -13,12 +13,16 @@ from dt_core.errors import located
 from dt_core.execution.fitting import Fit, Workload
 from dt_core.execution.plan import Loop, Plan
 from dt_core.learner import History
+from dt_core.linear.closed_form import Ridge
 from dt_core.linear.patterns import class_weights, haufe_patterns
 from dt_core.machine import row_blocks
+from dt_core.preprocessing.steps import USES_LABELS
 from dt_core.preprocessing.transforms import apply_all
 from dt_core.splits.schemes import Split, draw_splits
 from dt_core.stats import metrics
 from dt_core.stats.scoring import Tested, view_scores
+
+_MOST_SCORES = 2**22  # held at once by a block of permutations
 
 
 @dataclass(frozen=True, eq=False)
@@ -225,25 +229,34 @@ def tasks_of(plan: Plan, loop: Loop) -> list[Task]:
         for fold in range(len(folds))
     ]
     if permuter := loop.permuter:
+        spans = permuter.spans(_block_edges(plan, loop))
         tasks += [
-            NullTask(
-                loop.index,
-                iteration,
-                start,
-                min(stop, permuter.count) if permuter.is_exhaustive else stop,
-                permuter.is_exhaustive,
-            )
+            NullTask(loop.index, iteration, *span, permuter.is_exhaustive)
             for iteration in range(len(loop.splits))
-            for start, stop in takewhile(lambda block: block[0] < permuter.count, pairwise(_block_edges(plan, loop)))
+            for span in spans
         ]
     return tasks
+
+
+def permutations_share_fits(plan: Plan, loop: Loop) -> bool:
+    """Whether label sets can be expected to meet the same splits, features and weights."""
+    if len(plan.recipes) > 1 or (loop.scheme.depends_on_labels and loop.design.classes):
+        return False
+    if any(step["step"] in USES_LABELS for step in plan.recipes[0].steps):
+        return False
+    sizes = (np.bincount(loop.design.codes[split.train]) for split in loop.splits[0])
+    return plan.recipes[0].balance == "none" or not any(map(np.ptp, sizes))
 
 
 def _block_edges(plan: Plan, loop: Loop) -> Iterator[int]:
     """The same however many permutations are asked for, so that asking for more reuses every block."""
     if plan.learner.needs_validation:
         return count()
-    shares = plan.learner.shares_work and len(plan.recipes) == len(plan.recipes[0].steps) == 1
-    if shares and len(loop.design.labels) <= 500 and len(loop.design.classes) <= 3:
+    only_scales = len(plan.recipes) == len(plan.recipes[0].steps) == 1
+    is_small = len(loop.design.labels) <= 500 and len(loop.design.classes) <= 3
+    if isinstance(plan.learner, Ridge) and permutations_share_fits(plan, loop):
+        n_scores = len(loop.design.labels) * max(1, len(loop.design.classes))
+        return count(0, next((size for size in (500, 250, 100, 50) if size * n_scores <= _MOST_SCORES), 10))
+    if plan.learner.shares_work and only_scales and is_small:
         return chain((0, 50, 100, 200), count(500, 250))
     return count(0, 10)

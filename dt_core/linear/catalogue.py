@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -10,6 +11,8 @@ from typing import Any
 from dt_core.errors import InputError, listing, located, suggestion, unknown
 from dt_core.learner import Learner
 from dt_core.linear.closed_form import Correlation, Lda, Ridge
+from dt_core.linear.logistic import Logistic
+from dt_core.linear.naive_bayes import NaiveBayes
 from dt_core.linear.smlr import Smlr
 from dt_core.linear.squared_hinge import LinearSvm
 from dt_core.linear.svm import Svm
@@ -30,9 +33,9 @@ _CLASSIFIERS = {
     "LinearSVM": _Entry({"C": 1.0, "max_iter": 10_000}, "svm.LinearSVC", LinearSvm),
     "SMLR": _Entry(dataclasses.asdict(Smlr()), own=Smlr),
     "LDA": _Entry({"solver": "lsqr", "shrinkage": "auto"}, "discriminant_analysis.LinearDiscriminantAnalysis", Lda),
-    "logistic": _Entry({"C": 1.0, "max_iter": 10_000}, "linear_model.LogisticRegression"),
+    "logistic": _Entry({"C": 1.0, "max_iter": 10_000}, "linear_model.LogisticRegression", Logistic),
     "ridge": _Entry({"alpha": 1.0}, "linear_model.RidgeClassifier", Ridge),
-    "GNB": _Entry({}, "naive_bayes.GaussianNB"),
+    "GNB": _Entry({}, "naive_bayes.GaussianNB", NaiveBayes),
     "correlation": _Entry({"method": "pearson"}, own=Correlation),
 }
 _REGRESSORS = {
@@ -44,7 +47,7 @@ _CATALOGUE = {"classifier": _CLASSIFIERS, "regressor": _REGRESSORS}
 
 
 def _is_positive(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and value > 0
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < math.inf
 
 
 _POSITIVE = (_is_positive, "a number above 0")
@@ -74,13 +77,13 @@ def classic_learner(role: str, kind: str, params: Params) -> tuple[Learner, str,
 
 def _named(role: str, entry: _Entry, params: Params) -> Learner:
     own_names = [own.name for own in dataclasses.fields(entry.own)] if entry.own else []
-    beyond_own = [
-        key
-        for key, value in params.items()
-        if not (
-            _OWN_RANGES.get(key, _POSITIVE)[0](value) if key in own_names else value == entry.defaults.get(key, ...)
-        )
-    ]
+
+    def is_covered(key: str, value: Any) -> bool:
+        if key in own_names:
+            return _OWN_RANGES.get(key, _POSITIVE)[0](value)
+        return key in entry.defaults and value == entry.defaults[key]
+
+    beyond_own = [key for key, value in params.items() if not is_covered(key, value)]
     if entry.own and not beyond_own:
         return entry.own(**{key: params[key] for key in own_names if key in params})
     if entry.estimator:

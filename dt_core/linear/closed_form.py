@@ -1,71 +1,68 @@
 """Classic models that need one linear solve or less: ridge, shrinkage LDA and correlation."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from dt_core.data.parts import Layout
 from dt_core.errors import InputError
-from dt_core.learner import Examples, Learner, Lesson, Prediction
-from dt_core.linear.rules import KernelRule, LinearRule, by_label_set, linked, one_against_rest, unit_rows
+from dt_core.learner import Examples, Lesson, Prediction
+from dt_core.linear.rules import (
+    CentredKernel,
+    KernelRule,
+    LinearRule,
+    StackLearner,
+    label_set_predictions,
+    one_against_rest,
+    unit_rows,
+)
 
 
 @dataclass(frozen=True)
-class Ridge(Learner):
+class Ridge(StackLearner):
     """Minimise |targets - Xw - b|² + alpha |w|², with targets of ±1 for classes, as in scikit-learn."""
 
     alpha: float = 1.0
 
-    is_linear = True
     shares_work = True
 
     def fit(self, lesson: Lesson) -> LinearRule | KernelRule:
         train, fold = lesson.train, lesson.fold
         if fold.n_features <= len(train.rows):
-            return ridge_stack(fold.matrix(train.rows), train, lesson.n_classes, self.alpha)
-        targets, weights, link = _ridge_problem(train, lesson.n_classes)
-        kernel, shares = fold.kernel(train.rows, train.rows, np.float64), weights / weights.sum()
-        kernel_means = kernel @ shares
-        kernel -= kernel_means
-        kernel -= (kernel_means - shares @ kernel_means)[:, None]
-        kernel[np.diag_indices_from(kernel)] += self.alpha / weights
-        dual = np.linalg.solve(kernel, targets - shares @ targets)
-        dual -= shares[:, None] * dual.sum(axis=0)  # zero but for rounding
-        return KernelRule(train.rows, dual, shares @ targets - kernel_means @ dual, link, np.float64)
+            return self.fit_stack(fold.matrix(train.rows), train, lesson.n_classes)
+        targets, weights, link = ridge_targets(train, lesson.n_classes)
+        kernel = CentredKernel(fold, train.rows, weights)
+        mean = kernel.shares @ targets
+        return kernel.rule(np.linalg.solve(kernel.plus_diagonal(self.alpha / weights), targets - mean), mean, link)
 
     def predict_label_sets(self, lesson: Lesson, rows: np.ndarray) -> Prediction | None:
         if lesson.train.weights is not None:
             return None  # each label set would weight the rows in its own way
-        rule = self.fit(lesson)
-        return linked(by_label_set(rule.decision(lesson.fold, rows), len(lesson.train.labels)), rule.link)
+        return label_set_predictions(self.fit(lesson), lesson, rows)
+
+    def fit_stack(self, stack: np.ndarray, train: Examples, n_classes: int) -> LinearRule:
+        targets, weights, link = ridge_targets(train, n_classes)
+        shares, root = weights / weights.sum(), np.sqrt(weights)[:, None]
+        centre, mean = shares @ stack, shares @ targets
+        stack -= centre[..., None, :]
+        stack *= root
+        ridge = np.full(centre.shape, float(self.alpha))
+        solution = _solve_covariance(stack, ridge, stack.mT @ (root * (targets - mean)))
+        return LinearRule(solution, mean - np.vecmat(centre, solution), link)
 
 
-def _ridge_problem(train: Examples, n_classes: int) -> tuple[np.ndarray, np.ndarray, str]:
+def ridge_targets(train: Examples, n_classes: int) -> tuple[np.ndarray, np.ndarray, str]:
     """Targets, with every label set's columns side by side; weights; and the link."""
     labels = np.atleast_2d(train.labels).T
-    targets = one_against_rest(labels, n_classes).reshape(len(labels), -1) if n_classes else labels
-    return (
-        targets,
-        np.ones(len(labels)) if train.weights is None else train.weights,
-        "identity" if n_classes else "value",
-    )
-
-
-def ridge_stack(matrix: np.ndarray, train: Examples, n_classes: int, alpha: float) -> LinearRule:
-    """For the training samples × features, or a stack of such. Overwrites `matrix`."""
-    targets, weights, link = _ridge_problem(train, n_classes)
-    shares, root = weights / weights.sum(), np.sqrt(weights)[:, None]
-    centre = shares @ matrix
-    matrix -= centre[..., None, :]
-    matrix *= root
-    solution = _solve_covariance(
-        matrix, np.full(centre.shape, float(alpha)), matrix.mT @ (root * (targets - shares @ targets))
-    )
-    return LinearRule(solution, shares @ targets - np.vecmat(centre, solution), link)
+    weights = np.ones(len(labels)) if train.weights is None else train.weights
+    if not n_classes:
+        return np.ascontiguousarray(labels), weights, "value"
+    return one_against_rest(labels, n_classes).reshape(len(labels), -1), weights, "identity"
 
 
 @dataclass(frozen=True)
-class Lda(Learner):
+class Lda(StackLearner):
     """scikit-learn's `lsqr` LDA: each class's covariance is shrunk, then they are averaged by prior.
 
     That average is a diagonal plus R'R, with a row of R per sample, so wide data never forms it.
@@ -73,29 +70,30 @@ class Lda(Learner):
 
     shrinkage: float | str = "auto"
 
-    is_linear = True
-
     def fit(self, lesson: Lesson) -> LinearRule:
-        order = np.argsort(lesson.train.labels, kind="stable")
-        return lda_rule(lesson.fold.matrix(lesson.train.rows[order]), lesson.train, self.shrinkage)
+        train = lesson.train.by_class()
+        return self.fit_stack(lesson.fold.matrix(train.rows), train, lesson.n_classes)
+
+    def fit_stack(self, stack: np.ndarray, train: Examples, n_classes: int) -> LinearRule:
+        """The stack becomes R."""
+        priors = np.bincount(train.labels, train.weights)
+        priors = priors / priors.sum()
+        means, diagonal = np.empty((n_classes, *stack[..., 0, :].shape)), np.zeros(stack[..., 0, :].shape)
+        for label, members in enumerate(_by_class(stack, train)):
+            means[label] = members.mean(axis=-2)
+            members -= means[label, ..., None, :]
+            amount, target = _shrink(members, means[label], self.shrinkage)
+            diagonal += priors[label] * amount * target
+            members *= np.sqrt(priors[label] * (1 - amount) / members.shape[-2])[..., None]
+        centre = np.tensordot(np.bincount(train.labels) / len(train.labels), means, 1)  # moves every score alike
+        means = np.moveaxis(means - centre, 0, -1)
+        weights = _solve_covariance(stack, diagonal, means)
+        intercept = np.log(priors) - np.vecdot(means.mT, weights.mT) / 2 - np.vecmat(centre, weights)
+        return LinearRule(weights, intercept, "softmax")
 
 
-def lda_rule(residuals: np.ndarray, train: Examples, shrinkage: float | str) -> LinearRule:
-    """For the training samples, sorted by class, × features; or a stack of such. Overwrites them."""
-    centre = residuals.mean(axis=-2)  # moves every class's score alike
-    priors = np.bincount(train.labels, train.weights)
-    priors = priors / priors.sum()
-    means, diagonal = np.empty((*centre.shape, len(priors))), np.zeros(centre.shape)
-    for label, members in enumerate(np.split(residuals, np.cumsum(np.bincount(train.labels))[:-1], axis=-2)):
-        mean = members.mean(axis=-2)
-        members -= mean[..., None, :]
-        amount, target = _shrink(members, mean, shrinkage)
-        diagonal += priors[label] * amount * target
-        members *= np.sqrt(priors[label] * (1 - amount) / members.shape[-2])[..., None]
-        means[..., label] = mean - centre
-    weights = _solve_covariance(residuals, diagonal, means)
-    intercept = np.log(priors) - np.vecdot(means.mT, weights.mT) / 2 - np.vecmat(centre, weights)
-    return LinearRule(weights, intercept, "softmax")
+def _by_class(stack: np.ndarray, train: Examples) -> list[np.ndarray]:
+    return np.split(stack, np.cumsum(np.bincount(train.labels))[:-1], axis=-2)
 
 
 def _column_squares(matrix: np.ndarray) -> np.ndarray:
@@ -109,9 +107,8 @@ def _shrink(residuals: np.ndarray, mean: np.ndarray, shrinkage: float | str) -> 
         return np.array([shrinkage]), variances.mean(axis=-1, keepdims=True)
     varies = variances > (1e-13 * mean) ** 2
     scales = np.where(varies, variances, 1.0)
-    return _ledoit_wolf(residuals / np.sqrt(scales)[..., None, :])[..., None], varies.mean(
-        axis=-1, keepdims=True
-    ) * scales
+    amount = _ledoit_wolf(residuals / np.sqrt(scales)[..., None, :])
+    return amount[..., None], varies.mean(axis=-1, keepdims=True) * scales
 
 
 def _ledoit_wolf(centred: np.ndarray) -> np.ndarray:
@@ -144,10 +141,12 @@ def _solve_covariance(rows: np.ndarray, diagonal: np.ndarray, targets: np.ndarra
 
 
 @dataclass(frozen=True)
-class Correlation(Learner):
+class Correlation(StackLearner):
     """The class whose mean pattern correlates best with the sample."""
 
     method: str = "pearson"
+
+    is_linear = False  # each sample is normalised first
 
     def check(self, layout: Layout, n_classes: int) -> list[tuple[str, str, int]]:
         if layout.n_features < 3:
@@ -156,6 +155,11 @@ class Correlation(Learner):
 
     def fit(self, lesson: Lesson) -> LinearRule:
         train = lesson.train
-        classes = range(lesson.n_classes)
-        means = np.array([lesson.fold.matrix(train.rows[train.labels == label]).mean(axis=0) for label in classes])
-        return LinearRule(unit_rows(means, self.method).T, np.zeros(lesson.n_classes), self.method)
+        return self._rule(lesson.fold.matrix(train.rows[train.labels == label]) for label in range(lesson.n_classes))
+
+    def fit_stack(self, stack: np.ndarray, train: Examples, n_classes: int) -> LinearRule:
+        return self._rule(_by_class(stack, train))
+
+    def _rule(self, classes: Iterable[np.ndarray]) -> LinearRule:
+        means = np.stack([members.mean(axis=-2) for members in classes], axis=-2)
+        return LinearRule(unit_rows(means, self.method).mT, np.zeros(means.shape[:-1]), self.method)

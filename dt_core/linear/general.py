@@ -8,16 +8,12 @@ import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
-from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC, LinearSVC, LinearSVR, NuSVC
 from sklearn.utils.validation import has_fit_parameter
 
 from dt_core.errors import InputError
 from dt_core.learner import Fitted, Learner, Lesson, Prediction, two_class_scores
 from dt_core.preprocessing.features import Fold
-
-_PLAIN_KINDS = {GaussianNB: "GNB", LogisticRegression: "logistic"}
 
 
 class Estimator(Learner):
@@ -35,10 +31,6 @@ class Estimator(Learner):
             or (type(template).__module__.startswith("sklearn.linear_model") and "estimator" not in params)
             or (hasattr(type(template), "coef_") and params.get("kernel") == "linear")
         )
-        if type(template) in _PLAIN_KINDS:
-            changed = {key for key, usual in type(template)().get_params().items() if repr(params[key]) != repr(usual)}
-            if changed <= {"C", "max_iter"} and params.get("C", 1) < np.inf:
-                self.plain_kind, self.plain_cost = _PLAIN_KINDS[type(template)], params.get("C", 1.0)
         self.takes_weights = has_fit_parameter(template, "sample_weight")
         if any(key.endswith(("class_weight", "priors")) and value is not None for key, value in params.items()):
             self.auto_balance = "none"  # the user has chosen

@@ -10,13 +10,13 @@ _OVERSHOOT = 1.4  # successive over-relaxation
 _compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 
 
+Kernels = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # per place: dot products, sums, a shift and a gain
+
+
 @_compiled
-def decisions_from_kernels(
-    kernels: np.ndarray,
-    sums: np.ndarray,
+def svm_decisions(
+    kernels: Kernels,
     sizes: np.ndarray,
-    shifts: np.ndarray,
-    gains: np.ndarray,
     train: np.ndarray,
     test: np.ndarray,
     label_sets: np.ndarray,
@@ -25,15 +25,14 @@ def decisions_from_kernels(
     by_pairs: bool,
     tol: float,
 ) -> tuple[np.ndarray, bool]:
-    """Places × label sets × test samples × problems, for samples scaled as (x - shift) * gain."""
-    decisions = np.empty((len(kernels), len(label_sets), len(test), len(problems)))
+    """Places × label sets × test samples × problems."""
+    decisions = np.empty((len(sizes), len(label_sets), len(test), len(problems)))
     seen, unseen = np.empty((len(train), len(train)), np.float32), np.empty((len(test), len(train)), np.float32)
+    bias = 0.0 if by_pairs else 1.0  # LinearSVM's is a feature of ones; the SVM's is free
     converged = True
-    for place in range(len(kernels)):
-        # LinearSVM's bias is a feature of ones. The SVM's is free, so a constant changes nothing for it.
-        constant = (1.0 - by_pairs) + (gains[place] * shifts[place]) ** 2 * sizes[place]
-        _scaled(kernels[place], sums[place] * shifts[place], gains[place] ** 2, constant, train, train, seen)
-        _scaled(kernels[place], sums[place] * shifts[place], gains[place] ** 2, constant, test, train, unseen)
+    for place in range(len(sizes)):
+        _scaled(kernels, place, sizes[place], bias, train, train, seen)
+        _scaled(kernels, place, sizes[place], bias, test, train, unseen)
         if by_pairs:
             dual, intercepts, done = solve_label_sets(seen, label_sets, problems, costs, tol)
         else:
@@ -50,16 +49,14 @@ def decisions_from_kernels(
 
 @_compiled
 def _scaled(
-    kernel: np.ndarray,
-    moved: np.ndarray,
-    factor: float,
-    constant: float,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    out: np.ndarray,
+    kernels: Kernels, place: int, size: int, bias: float, rows: np.ndarray, columns: np.ndarray, out: np.ndarray
 ) -> None:
+    """Dot products of samples scaled as (x - shift) * gain."""
+    products, sums, shifts, gains = kernels
+    moved, factor = sums[place] * shifts[place], gains[place] ** 2
+    constant = bias + factor * shifts[place] ** 2 * size
     for i in range(len(rows)):
-        row, own = kernel[rows[i]], moved[rows[i]]
+        row, own = products[place, rows[i]], moved[rows[i]]
         for j in range(len(columns)):
             out[i, j] = (row[columns[j]] - own - moved[columns[j]]) * factor + constant
 

@@ -1,12 +1,13 @@
 """Fitted linear models as plain arrays, on features or on a kernel."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
-from dt_core.learner import Fitted, Prediction, softmax, two_class_scores
+from dt_core.learner import Examples, Fitted, Learner, Lesson, Prediction, softmax, two_class_scores
 from dt_core.machine import row_blocks
 from dt_core.preprocessing.features import Fold
 
@@ -77,6 +78,37 @@ class KernelRule(Fitted):
         return np.concatenate(products) + self.intercept
 
 
+class StackLearner(Learner):
+    """A linear model that can be fitted to many small problems at once, as a map needs."""
+
+    is_linear = True
+
+    @abstractmethod
+    def fit_stack(self, stack: np.ndarray, train: Examples, n_classes: int) -> LinearRule:
+        """`stack` is ... × the training samples × features, and is overwritten. A map sorts them by class."""
+
+
+class CentredKernel:
+    """The training samples' dot products about their weighted mean, in double precision."""
+
+    def __init__(self, fold: Fold, rows: np.ndarray, weights: np.ndarray) -> None:
+        self._rows, self.shares = rows, weights / weights.sum()
+        self.products = fold.kernel(rows, rows, np.float64)
+        self._means = self.products @ self.shares
+        self.products -= self._means
+        self.products -= (self._means - self.shares @ self._means)[:, None]
+
+    def plus_diagonal(self, ridge: float | np.ndarray) -> np.ndarray:
+        """In place, since a kernel may be large."""
+        self.products[np.diag_indices_from(self.products)] += ridge
+        return self.products
+
+    def rule(self, dual: np.ndarray, at_mean: np.ndarray, link: str, warnings: tuple[str, ...] = ()) -> KernelRule:
+        """From coefficients of the centred samples, and the decision values at their mean."""
+        dual = dual - self.shares[:, None] * dual.sum(axis=0)
+        return KernelRule(self._rows, dual, at_mean - self._means @ dual, link, np.float64, warnings)
+
+
 def linked(decision: np.ndarray, link: str) -> Prediction:
     """The last axis of `decision` is a rule's columns."""
     decision = decision.astype(float, copy=False)
@@ -98,6 +130,13 @@ def one_against_rest(labels: np.ndarray, n_classes: int) -> np.ndarray:
 def by_label_set(decision: np.ndarray, n_sets: int) -> np.ndarray:
     """From ... × samples × (label sets × columns) to ... × label sets × samples × columns."""
     return decision.reshape(*decision.shape[:-1], n_sets, -1).swapaxes(-3, -2)
+
+
+def label_set_predictions(rule: LinearRule | KernelRule, lesson: Lesson, rows: np.ndarray) -> Prediction | None:
+    """From a rule with every label set's columns. None if a fit did not converge: one at a time, those are counted."""
+    if rule.warnings:
+        return None
+    return linked(by_label_set(rule.decision(lesson.fold, rows), len(lesson.train.labels)), rule.link)
 
 
 def class_pairs(n_classes: int) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from dt_core.learner import Fitted, Learner, Lesson, Prediction
 from dt_core.linear.interior_point import solve_primal
-from dt_core.linear.rules import MAX_KERNEL_BYTES, KernelRule, LinearRule, by_label_set, class_pairs, linked
+from dt_core.linear.rules import MAX_KERNEL_BYTES, KernelRule, LinearRule, class_pairs, label_set_predictions
 from dt_core.machine import row_blocks
 
 UNCONVERGED = "The SVM did not converge. Scale the data, or lower C."
@@ -29,9 +29,7 @@ class Svm(Learner):
         return self._fit_dual(lesson)
 
     def predict_label_sets(self, lesson: Lesson, rows: np.ndarray) -> Prediction | None:
-        if self._is_tall(lesson) or (rule := self._fit_dual(lesson)).warnings:
-            return None  # one at a time, a fit that does not converge is counted
-        return linked(by_label_set(rule.decision(lesson.fold, rows), len(lesson.train.labels)), rule.link)
+        return None if self._is_tall(lesson) else label_set_predictions(self._fit_dual(lesson), lesson, rows)
 
     @staticmethod
     def _is_tall(lesson: Lesson) -> bool:

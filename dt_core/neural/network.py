@@ -13,7 +13,7 @@ import numpy as np
 from dt_core.data.parts import Layout
 from dt_core.errors import InputError, RunError, located, shape_text
 from dt_core.job.schema import Settings
-from dt_core.learner import Examples, Fitted, History, Learner, Lesson, Prediction, Start
+from dt_core.learner import Fitted, History, Learner, Lesson, Prediction, Start
 from dt_core.neural.augment import Augmenter
 from dt_core.neural.cpu_kernels import speed_up
 from dt_core.neural.devices import Device, engines
@@ -90,9 +90,8 @@ class Network(Learner):
     def check(self, layout: Layout, n_classes: int) -> list[tuple[str, str, int]]:
         model = self.build((Form.of(layout), n_classes), seed=0)
         self.objective(model, n_classes)
-        if {*map(id, model.trainable_variables)} & {
-            *map(id, self.build((Form.of(layout), n_classes), 1).trainable_variables)
-        }:
+        another = self.build((Form.of(layout), n_classes), seed=1)
+        if {*map(id, model.trainable_variables)} & {*map(id, another.trainable_variables)}:
             raise InputError(
                 "model: your function must make new layers each time, or one fit would carry into the next."
             )
@@ -118,7 +117,7 @@ class Network(Learner):
             if not lesson.n_classes:
                 sides = [replace(side, labels=(side.labels - fitted.centre) / fitted.spread) for side in sides]
             if self._paired:  # it is scored in chunks, and each needs pairs of both kinds
-                sides[1] = _mixed(sides[1], lesson.seed)
+                sides[1] = sides[1].take(np.random.default_rng(lesson.seed).permutation(len(sides[1].rows)))
             most = self.schedule.stream_above_gb
             room = self._device.room_for_data() if most is None else most * 2**30
             with self.engine(fitted.problem) as engine:
@@ -186,10 +185,8 @@ class Network(Learner):
         model = self.build(problem, seed=0)
         optimizer = model.optimizer if model.compiled else self._new_optimizer()
         config = optimizer.get_config() | {key: self._tuning[key] for key in self._tuning.keys() & {"learning_rate"}}
-        optimizer, on_gpu = (
-            type(optimizer).from_config(config),
-            self._device.gpu is not None,
-        )  # a script may share its own
+        optimizer = type(optimizer).from_config(config)  # a script may share its own
+        on_gpu = self._device.gpu is not None
         if not on_gpu:
             speed_up(model)
         with located("model"), explaining_keras("the network cannot be trained. "):
@@ -209,11 +206,6 @@ class Network(Learner):
 
 def _title(layer: Any) -> str:
     return type(layer).__name__ + (f' "{layer.name}"' if getattr(layer, "named_by_user", False) else "")
-
-
-def _mixed(side: Examples, seed: int) -> Examples:
-    order = np.random.default_rng(seed).permutation(len(side.rows))
-    return Examples(side.rows[order], side.labels[order], None if side.weights is None else side.weights[order])
 
 
 def _schedule(schedule: str = "", **arguments: Any) -> Any:

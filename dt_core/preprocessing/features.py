@@ -34,6 +34,11 @@ class Fold:
         self.layout = features.layout
         self.n_features = features.matrix.shape[1]
 
+    @classmethod
+    def unscaled(cls, matrix: np.ndarray, layout: Layout, train: np.ndarray) -> "Fold":
+        """For values that are preprocessed already."""
+        return cls(FeatureSet(matrix, layout, Scaler(matrix, "none", None, None)), train)
+
     @cached_property
     def scaling(self) -> Scaling:
         return self._features.scaler.fit(self._train)

@@ -2,8 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise, takewhile
 from typing import Any
 
 import numpy as np
@@ -40,6 +42,11 @@ class Permuter(ABC):
     @property
     def count(self) -> int:
         return min(self.requested, self.n_labellings - 1)
+
+    def spans(self, edges: Iterable[int]) -> list[tuple[int, int]]:
+        """Blocks between endless `edges`. The last may run past the number asked for, so that more can reuse it."""
+        needed = takewhile(lambda span: span[0] < self.count, pairwise(edges))
+        return [(start, min(stop, self.count) if self.is_exhaustive else stop) for start, stop in needed]
 
 
 @dataclass(frozen=True, eq=False)

@@ -45,7 +45,11 @@ REFERENCES = {
     "ridge": (classic("ridge", alpha=3), weighted(RidgeClassifier(3)), 1e-9),
     "LDA": (classic("LDA"), lda("auto"), 1e-8),
     "LDA fixed": (classic("LDA", shrinkage=0.3), lda(0.3), 1e-8),
-    "logistic": (classic("logistic"), weighted(LogisticRegression(max_iter=1000), "predict_proba"), 1e-6),
+    "logistic": (
+        classic("logistic"),
+        weighted(LogisticRegression(solver="newton-cg", tol=1e-11), "predict_proba"),
+        1e-6,
+    ),
     "GNB": (classic("GNB"), weighted(GaussianNB(), "predict_proba"), 1e-9),
     "pearson": (classic("correlation"), correlations(pearsonr), 1e-9),
     "spearman": (classic("correlation", method="spearman"), correlations(spearmanr), 1e-9),

@@ -1,0 +1,113 @@
+"""The survey's models, steps, schemes and tests, beside scikit-learn: 8 unequal classes and per-feature scaling."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+from harness import Contest
+from sklearn import model_selection as selection
+from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_selection import SelectKBest
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge, RidgeClassifier
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import NearestCentroid
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, Normalizer, StandardScaler
+from sklearn.svm import SVC, LinearSVC
+
+SHAPES = {"Small, 240 × 100": (240, 100), "Tall, 12,000 × 100": (12_000, 100), "Wide, 480 × 20,000": (480, 20_000)}
+WEIGHED = {"class_weight": "balanced"}
+RIDGE, ALPHAS, PERMUTATIONS = RidgeClassifier(**WEIGHED), [1, 100, 10_000], 100
+BY_RUN = {"xval_type": "leave_one_group_out", "group_by": "run"}
+
+
+@dataclass(frozen=True)
+class Row:
+    model: str
+    steps: list  # of the plain pipeline, after scaling
+    settings: dict = field(default_factory=dict)
+    scaler: type = StandardScaler
+    not_for: tuple[str, ...] = ()  # shapes that would take scikit-learn hours or gigabytes
+
+
+def _step(kind, **keys):
+    return {"steps": [{"step": kind, **keys}]}
+
+
+def _less_confound(samples):
+    """Stands for the cost of a transformer that regresses one column out of the rest."""
+    return samples - LinearRegression().fit(samples[:, :1], samples).predict(samples[:, :1])
+
+
+ROWS = {
+    "SVM": Row("SVM", [SVC(kernel="linear", **WEIGHED)], {"balance": "weights"}),
+    "LinearSVM": Row("LinearSVM", [LinearSVC()], {"balance": "none"}),
+    "LDA": Row("LDA", [LinearDiscriminantAnalysis("lsqr", "auto")], {"balance": "none"}, not_for=("Wide",)),
+    "logistic": Row("logistic", [LogisticRegression(max_iter=10_000, **WEIGHED)]),
+    "ridge": Row("ridge", [RIDGE]),
+    "GNB": Row("GNB", [GaussianNB(priors=np.full(8, 1 / 8))]),
+    "correlation": Row("correlation", [Normalizer(), NearestCentroid()]),
+    "random forest": Row("RandomForestClassifier", [RandomForestClassifier(**WEIGHED)]),
+    "ridge regression": Row("ridge", [Ridge()], {"regress_over": "age"}),
+    "lasso": Row("lasso", [Lasso()], {"regress_over": "age"}),
+    "map_range": Row("ridge", [RIDGE], {"scaling_method": "map_range"}, MinMaxScaler),
+    "select_features": Row("ridge", [SelectKBest(k=50), RIDGE], _step("select_features", k=50)),
+    "pca": Row("ridge", [PCA(30), RIDGE], _step("pca", components=30)),
+    "impute": Row("ridge", [SimpleImputer(), RIDGE], _step("impute")),
+    "remove_confounds": Row(
+        "ridge", [FunctionTransformer(_less_confound), RIDGE], _step("remove_confounds", attributes=["age"])
+    ),
+    "tune": Row(
+        "ridge", [selection.GridSearchCV(RIDGE, {"alpha": ALPHAS})], {"tune": {"model.classifier.params.alpha": ALPHAS}}
+    ),
+    "20 random splits": Row("ridge", [RIDGE], {"xval_type": "single", "nits": 20, "train_val_test": [80, 0, 20]}),
+    "leave one run out": Row("ridge", [RIDGE], BY_RUN),
+    "pairwise contrasts": Row("ridge", [RIDGE], {"contrasts": "pairwise"}),
+    "100 permutations, ridge": Row("ridge", [RIDGE], BY_RUN | {"permutations": PERMUTATIONS}),
+    "100 permutations, SVM": Row(
+        "SVM", [SVC(kernel="linear")], BY_RUN | {"permutations": PERMUTATIONS, "balance": "none"}, not_for=("Tall",)
+    ),
+    "100 permutations, logistic": Row(
+        "logistic", [LogisticRegression(max_iter=10_000, **WEIGHED)], BY_RUN | {"permutations": PERMUTATIONS}
+    ),
+}
+
+
+def write(row, shape):
+    """The largest class is three times the smallest, and features have many sizes."""
+    n_samples, n_features = SHAPES[shape]
+    rng = np.random.default_rng(0)
+    labels = np.searchsorted(np.cumsum(np.linspace(1, 3, 8)) / 16, (np.arange(n_samples) * 0.618) % 1)
+    samples = rng.standard_normal((n_samples, n_features), np.float32)
+    samples += np.float32(2 / n_features**0.4) * rng.standard_normal((8, n_features), np.float32)[labels]
+    age = 10 * samples[:, :5].sum(axis=1, dtype=float) + rng.normal(0, 10, n_samples)
+    samples *= rng.lognormal(size=n_features).astype(np.float32)
+    np.savez("data.npz", samples=samples, category=labels, age=age, run=np.arange(n_samples) * 6 // n_samples)
+
+
+def contest(name, shape):
+    row = ROWS[name]
+    if shape.startswith(row.not_for):
+        return None
+    regresses = "regress_over" in row.settings
+    role, target = ("regressor", {}) if regresses else ("classifier", {"classify_over": "category"})
+    settings = {"xval_type": "kfold", "group_by": None, "scaling_per": "feature", **target, **row.settings}
+    job = {"data": {"loader_params": "data.npz"}, "model": {role: {f"{role}_type": row.model}}, "analysis": settings}
+    data = dict(np.load("data.npz"))
+    samples, labels = data["samples"], data["age" if regresses else "category"]
+    pipeline, cv = make_pipeline(row.scaler(), *row.steps), 5
+    if settings["group_by"]:
+        cv = list(selection.LeaveOneGroupOut().split(samples, groups=data["run"]))
+    elif "nits" in settings:
+        cv = selection.StratifiedShuffleSplit(settings["nits"], test_size=0.2)
+    # Our table of fits has the training score, so the plain way computes it too.
+    validate = partial(selection.cross_validate, pipeline, cv=cv, n_jobs=-1, return_train_score=True)
+    if "permutations" in settings:  # timed on one labelling
+        return Contest(job, partial(selection.cross_val_score, pipeline, samples, labels, cv=cv, n_jobs=-1), 101)
+    if "contrasts" in settings:
+        pairs = [np.isin(labels, (first, second)) for second in range(8) for first in range(second)]
+        return Contest(job, lambda: [validate(samples[pair], labels[pair]) for pair in pairs])
+    return Contest(job, partial(validate, samples, labels))

@@ -1,0 +1,64 @@
+"""scikit-learn's GaussianNB: within each class, every feature is an independent Gaussian."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dt_core.learner import Examples, Fitted, Learner, Lesson, Prediction
+from dt_core.linear.rules import linked
+from dt_core.machine import row_blocks
+from dt_core.preprocessing.features import Fold
+
+SMOOTHING = 1e-9  # the share of the largest variance that is added to each
+
+
+@dataclass(frozen=True)
+class NaiveBayes(Learner):
+    def fit(self, lesson: Lesson) -> "_Gaussians":
+        train = lesson.train
+        matrix = lesson.fold.matrix(train.rows)
+        centre = matrix.mean(axis=0)
+        matrix -= centre
+        largest = np.einsum("ij,ij->j", matrix, matrix).max() / len(matrix)
+        priors, means, variances = class_moments(matrix.T, train, lesson.n_classes)
+        return _Gaussians(priors, centre, means, variances + (SMOOTHING * largest or 1.0))
+
+
+def class_moments(centred: np.ndarray, train: Examples, n_classes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Priors; and means and variances as features × classes. Overwrites `centred`, which is features × samples."""
+    shares = np.eye(n_classes)[train.labels]
+    if train.weights is not None:
+        shares *= train.weights[:, None]
+    totals = shares.sum(axis=0)
+    means = centred @ (shares / totals)
+    variances = np.square(centred, out=centred) @ (shares / totals) - means**2
+    return totals / totals.sum(), means, np.maximum(variances, 0)
+
+
+@dataclass(eq=False)
+class _Gaussians(Fitted):
+    priors: np.ndarray
+    centre: np.ndarray
+    means: np.ndarray  # about the centre
+    variances: np.ndarray
+
+    def predict(self, fold: Fold, rows: np.ndarray) -> Prediction:
+        """The squares are multiplied out, which makes the log-likelihood two products."""
+        slopes, bends = self.means / self.variances, -0.5 / self.variances
+        constant = np.log(self.priors) - (self.means * slopes + np.log(self.variances)).sum(axis=0) / 2
+        decisions = np.empty((len(rows), len(self.priors)))
+        for block in row_blocks(len(rows), fold.n_features // 8):
+            values = fold.matrix(rows[block])
+            values -= self.centre
+            decisions[block] = values @ slopes
+            decisions[block] += np.square(values, out=values) @ bends
+        return linked(decisions + constant, "softmax")
+
+    def standalone(self, fold: Fold) -> Any:
+        from sklearn.naive_bayes import GaussianNB
+
+        model = GaussianNB()
+        model.classes_, model.class_prior_ = np.arange(len(self.priors)), self.priors
+        model.theta_, model.var_, model.n_features_in_ = self.means.T + self.centre, self.variances.T, fold.n_features
+        return model
