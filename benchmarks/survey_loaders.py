@@ -102,7 +102,7 @@ def _plain_resampling():
 
 # The file, how to write it, the plain way to read it, and any steps.
 ROWS = {
-    ".npz": ("data.npz", _save_npz, lambda: np.load("data.npz")["samples"], []),
+    ".npz": ("data.npz", _save_npz, lambda: dict(np.load("data.npz"))["samples"], []),
     ".mat": ("data.mat", _save_mat, _plain_mat, []),
     ".csv": ("data.csv", _save_table, lambda: pd.read_csv("data.csv").drop(columns="category").to_numpy(), []),
     ".nii.gz": ("data.nii.gz", _save_nifti, _plain_nifti, []),

@@ -15,8 +15,8 @@ from sklearn.svm import SVC, LinearSVC
 # Samples, each class's share of them, and subjects.
 SHAPES = {
     "2 classes, 96 samples": (96, [1, 1], 1),
-    "8 unequal classes, 960 samples": (960, [1, 1, 1, 2, 2, 3, 3, 3], 1),
-    "20 subjects of 96 samples": (96, [1, 1], 20),
+    "8 unequal classes, 480 samples": (480, [1, 1, 1, 2, 2, 3, 3, 3], 1),
+    "12 subjects of 96 samples": (96, [1, 1], 12),
 }
 ESTIMATORS = {
     "SVM": SVC(kernel="linear"),
@@ -35,7 +35,7 @@ ROWS = {
     "time_generalization, logistic": ("time_generalization", "logistic", 0),
     "channels, LDA": ("channels", "LDA", 0),
 }
-GRID, EPOCH, N_REGIONS, RUNS = (8, 8, 8), (32, 60), 8, 6
+GRID, EPOCH, N_REGIONS, RUNS = (8, 6, 6), (32, 40), 8, 6
 AFFINE = np.diag([3.0, 3, 3, 1])
 
 

@@ -65,6 +65,10 @@ class Fitted(ABC):
     @abstractmethod
     def predict(self, fold: Fold, rows: np.ndarray) -> Prediction: ...
 
+    def labels(self, fold: Fold, rows: np.ndarray) -> np.ndarray:
+        """For a model that can spare itself the scores."""
+        return self.predict(fold, rows).labels
+
     @abstractmethod
     def standalone(self, fold: Fold) -> Any:
         """The model apart from its training data: a LinearRule, a scikit-learn estimator or a Keras model."""

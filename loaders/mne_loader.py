@@ -14,7 +14,7 @@ from dt_core.data.epoching import cut_epochs
 from dt_core.data.matlab import eeglab_trial_fields, fieldtrip_trials
 from dt_core.data.prepare import check_window
 from dt_core.errors import InputError, import_extra, listing, log
-from dt_core.machine import require_memory
+from dt_core.machine import free_memory, require_memory
 
 
 def load_mne(
@@ -50,13 +50,19 @@ def load_mne(
         else:
             require_memory(16 * len(recording.events) * recording.info["nchan"] * len(recording.times), "the epochs")
             check_window(recording.times, tmin, tmax)
-            epochs = recording.load_data().pick(_channels(recording, picks))
-            epochs = (epochs.filter(*filter, picks="all") if filter else epochs).crop(tmin, tmax)
+            epochs, channels = recording.load_data(), _channels(recording, picks)
+            # Each of these copies the data, even if it has nothing to do.
+            if channels != epochs.ch_names:
+                epochs.pick(channels)
+            if filter:
+                epochs.filter(*filter, picks="all")
+            if (tmin, tmax) != (None, None):
+                epochs.crop(tmin, tmax)
         if baseline not in (None, "auto"):
             epochs.apply_baseline(tuple(baseline))
         if reject is not None:
             _reject(epochs, reject, Path(path).name)
-        samples = epochs.get_data(picks="all", copy=False).astype(np.float32)
+        samples = epochs.get_data(copy=False).astype(np.float32)
         axes = {
             "names": ["channel", "time"],
             "times": epochs.times,
@@ -70,10 +76,13 @@ def _read(mne: Any, path: str) -> Any:
     """Epochs, or a continuous recording."""
     name = path.lower().removesuffix(".gz")
     if name.endswith(".fif"):
-        kind = mne.what(path)
+        kind = "epochs" if name.endswith(("-epo.fif", "_epo.fif")) else mne.what(path)  # which reads it once more
         if kind not in ("raw", "epochs", "unknown"):
             raise InputError(f"it holds {kind} data, not epochs or a continuous recording.")
-        return mne.read_epochs(path, preload=False) if kind == "epochs" else mne.io.read_raw_fif(path)
+        if kind != "epochs":
+            return mne.io.read_raw_fif(path)
+        # A large file waits until its size is checked. Then it is read epoch by epoch, which is slower.
+        return mne.read_epochs(path, preload=Path(path).stat().st_size < min(2**30, free_memory() / 8))
     if name.endswith(".set"):
         trials = eeglab_trial_fields(path)
         if trials is None:

@@ -13,7 +13,7 @@ from dt_core.data.sources import names_a_table
 from dt_core.errors import InputError, listing, log, unknown
 from dt_core.machine import require_memory
 
-_DEFAULT_WINDOW = (-0.2, 0.8)
+_DEFAULT_TMIN, _DEFAULT_TMAX = -0.2, 0.8
 _NOT_EVENTS = r"(?i)bad|edge|boundary|new segment|comment/"
 
 
@@ -35,9 +35,7 @@ def cut_epochs(
             f"the events {listing(together['event'].iloc[:2])} happen at the same moment, so their epochs would be "
             'copies. List the events that you want in "events".'
         )
-    tmin, tmax = (
-        default if time is None else time for time, default in zip((tmin, tmax), _DEFAULT_WINDOW, strict=True)
-    )
+    tmin, tmax = _DEFAULT_TMIN if tmin is None else tmin, _DEFAULT_TMAX if tmax is None else tmax
     n_values = len(channels) * (raw.n_times + 1.5 * len(table) * (tmax - tmin) * raw.info["sfreq"])
     require_memory(int(8 * n_values), f"{len(channels)} channels of {raw.times[-1]:.0f} s and their epochs")
     raw.pick(channels).load_data()

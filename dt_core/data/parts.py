@@ -84,8 +84,9 @@ def _table_digest(table: pd.DataFrame) -> str:
 
 def finite_matrix(dataset: Dataset, *, allow_nan: bool = False) -> tuple[np.ndarray, Layout]:
     """The samples flattened, without the features that are always NaN."""
+    dataset = replace(dataset, samples=np.ascontiguousarray(dataset.samples))
     empty = empty_features(dataset, allow_nan=allow_nan)
-    matrix, kept = np.ascontiguousarray(dataset.samples).reshape(len(dataset.samples), -1), None
+    matrix, kept = dataset.samples.reshape(len(dataset.samples), -1), None
     if empty.any():
         log.info("Dropped %d of %d features, which are NaN in every sample.", empty.sum(), len(empty))
         kept = np.flatnonzero(~empty)

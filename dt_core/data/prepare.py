@@ -18,6 +18,7 @@ from dt_core.names import as_list, grouping_names
 
 Step = dict[str, Any]
 CENTRING_STEPS = ("detrend", "zscore", "demean")
+_MOST_TIMES_BY_MATRIX = 2048
 _KEYS = {  # required, then optional
     **dict.fromkeys(CENTRING_STEPS, ((), ("within",))),
     "shift": (("seconds",), ("within", "tr")),
@@ -48,24 +49,18 @@ def prepare(dataset: Dataset, steps: Sequence[Step], file_fields: Sequence[str],
         with located(f"data.prepare.{number}"):
             kind = step["step"]
             if kind in CENTRING_STEPS:
-                if (keep_given and np.may_share_memory(dataset.samples, given)) or not _is_workable(dataset.samples):
-                    dataset = replace(
-                        dataset, samples=np.array(dataset.samples, _float_type(dataset.samples), order="C")
-                    )
-                dataset = _centre(dataset, kind, _scope(dataset.attributes, step.get("within"), file_fields))
+                is_given = keep_given and np.may_share_memory(dataset.samples, given)
+                samples = np.array(dataset.samples, _float_type(dataset.samples), order="C", copy=is_given or None)
+                scope = _scope(dataset.attributes, step.get("within"), file_fields)
+                dataset = _centre(replace(dataset, samples=np.require(samples, requirements="W")), kind, scope)
             elif kind == "shift":
                 dataset = _shift(dataset, step, _scope(dataset.attributes, step.get("within"), file_fields))
             elif kind == "average":
                 dataset = _average(dataset, _scope(dataset.attributes, step["by"], file_fields))
             else:
-                dataset = {"crop": _crop, "resample": _resample, "transpose": _transpose, "recode": _recode}[kind](
-                    dataset, step
-                )
+                others = {"crop": _crop, "resample": _resample, "transpose": _transpose, "recode": _recode}
+                dataset = others[kind](dataset, step)
     return dataset
-
-
-def _is_workable(samples: np.ndarray) -> bool:
-    return samples.dtype == _float_type(samples) and samples.flags.carray
 
 
 def _float_type(samples: np.ndarray) -> np.dtype:
@@ -95,17 +90,19 @@ def _centre(dataset: Dataset, kind: str, scope: list[str]) -> Dataset:
     for rows in _members(dataset.attributes, scope):
         if len(rows) < (3 if kind == "detrend" else 2):
             raise InputError(f"{kind} within {listing(scope)} would erase a group of only {len(rows)} samples.")
-        ramp = np.arange(len(rows)) - (len(rows) - 1) / 2
+        trends = np.ones((1 + (kind == "detrend"), len(rows)))
+        trends[1:] = np.arange(len(rows)) - (len(rows) - 1) / 2
+        fitting = trends / np.vecdot(trends, trends)[:, None]
+        own = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] + 1 == len(rows) else rows
         for block in row_blocks(matrix.shape[1], len(rows)):
-            values = matrix[rows, block].astype(float, copy=False)
-            level = values.mean(axis=0)
-            values -= level
-            if kind == "detrend":
-                values -= np.outer(ramp, ramp @ values / (ramp @ ramp))
+            values = matrix[own, block].astype(float)
+            fitted = fitting @ values
+            values -= trends.T @ fitted
             spread = np.sqrt(np.einsum("ij,ij->j", values, values) / len(rows))
             # Rounding error must not be blown up into a signal.
-            varies = spread > 1e-12 * np.abs(level)
-            matrix[rows, block] = values * (varies / np.where(varies, spread, 1) if kind == "zscore" else varies)
+            varies = spread > 1e-12 * np.abs(fitted[0])
+            values *= varies / np.where(varies, spread, 1) if kind == "zscore" else varies
+            matrix[own, block] = values
     return replace(dataset, centred_within=(*dataset.centred_within, tuple(scope)))
 
 
@@ -186,11 +183,15 @@ def _resample(dataset: Dataset, step: Step) -> Dataset:
     ratio = Fraction(step["hz"] * interval).limit_denominator(1000)
     if not 0 < ratio <= 16:
         raise InputError(f"cannot go from {1 / interval:g} Hz to {step['hz']:g} Hz. Are the times in seconds?")
-    samples = dataset.samples
-    blocks = (samples[block].astype(_float_type(samples)) for block in row_blocks(len(samples), samples[0].size))
-    samples = np.concatenate(
-        [resample_poly(block, *ratio.as_integer_ratio(), axis, padtype="line") for block in blocks]
-    )
+    samples, dtype = dataset.samples, _float_type(dataset.samples)
+    resampled = partial(resample_poly, up=ratio.numerator, down=ratio.denominator, padtype="line")
+    blocks = (samples[block].astype(dtype, copy=False) for block in row_blocks(len(samples), samples[0].size))
+    # It is linear, so for many short epochs one matrix does it far sooner. That would spread a NaN, though.
+    if len(times) <= min(_MOST_TIMES_BY_MATRIX, samples.size // len(times)) and not np.isnan(samples.sum()):
+        matrix = resampled(np.eye(len(times)), axis=1).astype(dtype)
+        samples = np.concatenate([np.moveaxis(np.tensordot(block, matrix, (axis, 0)), -1, axis) for block in blocks])
+    else:
+        samples = np.concatenate([resampled(block, axis=axis) for block in blocks])
     times = times[0] + np.arange(samples.shape[axis]) * interval / float(ratio)
     return replace(dataset, samples=samples, axes=replace(dataset.axes, times=times))
 

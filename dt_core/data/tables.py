@@ -22,7 +22,8 @@ _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, "
 _WHITESPACE = r"\s+"
 _SEPARATORS = ("\t", ";", "|", ",", _WHITESPACE)  # a comma may be a decimal mark, so it yields to the others
 _MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "#N/A"]
-_LINES_EXAMINED = 200
+_FEWEST_LINES, _LINES_EXAMINED, _CHARACTERS_EXAMINED = 12, 200, 2**17
+_MOST_COLUMNS_IN_PIECES = 1000
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -41,24 +42,11 @@ def read_table(path: str | Path, columns: Sequence[str] | None = None) -> pd.Dat
     require_memory(2 * Path(path).stat().st_size, "this table")  # the text, and the numbers made from it
     try:
         with _open_text(path) as file:
-            layout = _find_layout([line.rstrip("\n") for line in islice(file, _LINES_EXAMINED)], columns)
-        with _open_text(path) as file, warnings.catch_warnings():
-            for _ in range(layout.first_data_line):
-                file.readline()
-            warnings.simplefilter("error", pd.errors.ParserWarning)  # pandas would drop the extra cells
-            table = pd.read_csv(
-                file,
-                sep=layout.separator,
-                decimal=layout.decimal,
-                header=None,
-                names=range(len(layout.names)),
-                index_col=False,
-                skip_blank_lines=False,
-                skipinitialspace=True,
-                keep_default_na=False,
-                na_values=_MISSING,
-                low_memory=False,
-            )
+            layout = _find_layout(_first_lines(file), columns)
+        try:
+            table = _read_cells(path, layout, in_pieces=len(layout.names) <= _MOST_COLUMNS_IN_PIECES)
+        except pd.errors.DtypeWarning:  # a column's later pieces are of another type, as when "01" meets "01b"
+            table = _read_cells(path, layout, in_pieces=False)
     except UnicodeDecodeError as error:
         raise InputError('this is not UTF-8 text. In a spreadsheet, save it as "CSV UTF-8".') from error
     except pd.errors.EmptyDataError as error:
@@ -71,6 +59,34 @@ def read_table(path: str | Path, columns: Sequence[str] | None = None) -> pd.Dat
         if (words := table[place].str.lower()).isin(["true", "false"]).all():
             table[place] = words == "true"
     return _named_columns(table, layout.names, path)
+
+
+def _first_lines(file: IO[str]) -> list[str]:
+    lines = [*islice(file, _FEWEST_LINES), *file.readlines(_CHARACTERS_EXAMINED)]
+    return [line.rstrip("\n") for line in lines[:_LINES_EXAMINED]]
+
+
+def _read_cells(path: str | Path, layout: _Layout, *, in_pieces: bool) -> pd.DataFrame:
+    """In pieces that fit the cache, a long table takes half the time."""
+    with _open_text(path) as file, warnings.catch_warnings():
+        for _ in range(layout.first_data_line):
+            file.readline()
+        warnings.simplefilter("error", pd.errors.ParserWarning)  # pandas would drop the extra cells
+        warnings.simplefilter("error", pd.errors.DtypeWarning)
+        table = pd.read_csv(
+            file,
+            sep=layout.separator,
+            decimal=layout.decimal,
+            header=None,
+            names=range(len(layout.names)),
+            index_col=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            keep_default_na=False,
+            na_values=_MISSING,
+            low_memory=in_pieces,
+        )
+    return table.copy()  # which joins its columns into one array; later steps would go through them one by one
 
 
 def _open_text(path: str | Path) -> IO[str]:

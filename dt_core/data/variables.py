@@ -170,7 +170,7 @@ def _only_sample_axis(shape: tuple[int, ...], vectors: Variables, *, inferring: 
             if vector.size in shape and not _DESCRIBES_AN_AXIS.fullmatch(name.rpartition(".")[2])
         }
         # Labels repeat; channel names and time points do not.
-        repeating = {name: v for name, v in vectors.items() if len(set(map(str, v.ravel()))) < v.size}
+        repeating = {name: v for name, v in vectors.items() if _has_repeats(v)}
         vectors = repeating or vectors
     lengths = {vector.size for vector in vectors.values()}
     if not inferring and len(lengths) > 1:
@@ -184,6 +184,11 @@ def _only_sample_axis(shape: tuple[int, ...], vectors: Variables, *, inferring: 
             f'{" or ".join(map(str, fitting))}. Say which with "sample_axis" in loader_params (0 is the first).'
         )
     return fitting[0] if fitting else 0
+
+
+def _has_repeats(vector: np.ndarray) -> bool:
+    values = vector.ravel()
+    return len(np.unique(values) if values.dtype != object else set(map(str, values))) < len(values)
 
 
 def _by_short_name(vectors: Variables) -> dict[str, Any]:

@@ -29,7 +29,7 @@ from dt_core.stats.metrics import mean_where_defined
 from dt_core.stats.scoring import Tested, goodness, view_scores
 
 _MOST_PLACES = 256
-_TASK_VALUES, _GENERALISED_VALUES, _NAIVE_BAYES_VALUES = 2**22, 5 * 2**18, 2**19
+_TASK_VALUES, _GENERALISED_VALUES, _NAIVE_BAYES_VALUES = 2**22, 5 * 2**19, 2**19
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ The next one is started as soon as a worker would otherwise wait. Where a task r
 
 import statistics
 import threading
+import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -21,9 +22,9 @@ from dt_core.execution.tasks import Task
 from dt_core.machine import cores, free_memory, keep_freed_memory, limited_to
 
 Progress = Callable[[int, int], None]  # called with tasks done and tasks in all
-WORTH_PROCESSES = 2.0  # seconds of work left for each; starting them takes one or two
+WORTH_PROCESSES = 4.0  # seconds of work left; starting them takes one or two
 _WORTH_SENDING = 0.02  # seconds per task
-_LARGE_VALUES = 2 * 10**7  # a fit that may take long is not tried out alone first
+_LARGE_KERNEL = 3000  # samples
 _WORKING_BYTES_PER_VALUE = 24  # a fit's own copies of the data, generously
 _POLL_SECONDS = 0.5
 
@@ -158,36 +159,43 @@ class Scheduler:
 
     def _submit(self, active: _Active) -> None:
         task = active.waiting[0]
-        shipment, pool = active.shipment(task), self._pool_for(active, task)
+        pool = self._pool_for(active, task)
+        future = self._start(active, pool)
+        if pool is not None or active.work.plan.is_thread_safe:
+            return
+        # It changes the process's warning filters, so nothing else is read or run here meanwhile.
+        started = time.perf_counter()
+        while not wait([future], _POLL_SECONDS).done:
+            if self._is_worth_processes(time.perf_counter() - started, active):
+                while active.waiting and active.waiting[0].loop == task.loop and self._has_room(active):
+                    self._start(active, self._processes("cores", [{}] * self._workers))
+
+    def _start(self, active: _Active, pool: Pool | None) -> Future[Outcome]:
+        task = active.waiting[0]
+        shipment = active.shipment(task)
         future = pool.submit(shipment, task) if pool else self._threads.submit(shipment.run, task)
         self._running[future] = (active, active.waiting.popleft(), pool)
-        if pool is None and not active.work.plan.is_thread_safe:
-            # It changes the process's warning filters, so nothing else is started meanwhile.
-            while not wait([future], _POLL_SECONDS).done:
-                pass
+        return future
 
     def _pool_for(self, active: _Active, task: Task) -> Pool | None:
         """None is a thread of this process."""
-        plan, n_left = active.work.plan, len(active.waiting) + self._tasks_to_come()
+        plan = active.work.plan
         if self._cluster:
             return self._pools["cluster"]
         if len(gpus := plan.learner.gpus()) > 1 and self._workers > 1:
             return self._processes("gpus", [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus])
         # Threads share compiled graphs' imports and large kernels, and these run outside Python anyway.
-        if (
-            self._workers == 1
-            or plan.layers
-            or (plan.learner.shares_work and len(plan.loops[task.loop].design.labels) > 3000)
-        ):
+        has_large_kernel = plan.learner.shares_work and len(plan.loops[task.loop].design.labels) > _LARGE_KERNEL
+        if self._workers == 1 or plan.layers or has_large_kernel:
             return None
-        if times := self._seconds[active.kind(task)]:
-            seconds = statistics.median(times)
-            worthwhile = seconds > _WORTH_SENDING and (
-                "cores" in self._pools or seconds * n_left > WORTH_PROCESSES * min(2, self._workers)
-            )
-        else:
-            worthwhile = not plan.is_thread_safe and active.values > _LARGE_VALUES and n_left > 1
-        return self._processes("cores", [{}] * self._workers) if worthwhile or not WORTH_PROCESSES else None
+        times = self._seconds[active.kind(task)]
+        is_worthwhile = self._is_worth_processes(statistics.median(times or [0]), active)
+        return self._processes("cores", [{}] * self._workers) if is_worthwhile or not WORTH_PROCESSES else None
+
+    def _is_worth_processes(self, seconds_each: float, active: _Active) -> bool:
+        seconds_left = seconds_each * (len(active.waiting) + self._tasks_to_come())
+        least = WORTH_PROCESSES * (3 if active.work.plan.is_thread_safe else 1)  # threads already use the cores in part
+        return seconds_each > _WORTH_SENDING and ("cores" in self._pools or seconds_left > least)
 
     def _processes(self, name: str, environments: list[dict[str, str]]) -> Pool:
         if name not in self._pools:

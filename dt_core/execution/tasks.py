@@ -105,7 +105,7 @@ class FitTask:
             fit = workload.fit(split, labels, (self.iteration, self.fold))
             tested, prediction = fit.test(labels)
             train, validation = fit.lesson.train, fit.lesson.validation
-            seen = fit.fitted.predict(fit.lesson.fold, np.concatenate([train.rows, validation.rows])).labels
+            seen = fit.fitted.labels(fit.lesson.fold, np.concatenate([train.rows, validation.rows]))
         score = metrics.accuracy if loop.design.classes else metrics.r2
         return fit, FitRecord(
             loop=self.loop,

@@ -13,7 +13,9 @@ from dt_core.linear.rules import (
     KernelRule,
     LinearRule,
     StackLearner,
+    by_label_set,
     label_set_predictions,
+    linked,
     one_against_rest,
     unit_rows,
 )
@@ -39,7 +41,15 @@ class Ridge(StackLearner):
     def predict_label_sets(self, lesson: Lesson, rows: np.ndarray) -> Prediction | None:
         if lesson.train.weights is not None:
             return None  # each label set would weight the rows in its own way
-        return label_set_predictions(self.fit(lesson), lesson, rows)
+        train, fold = lesson.train, lesson.fold
+        targets, weights, link = ridge_targets(train, lesson.n_classes)
+        if fold.n_features <= len(train.rows) or targets.shape[1] <= len(rows):
+            return label_set_predictions(self.fit(lesson), lesson, rows)
+        # There are fewer test samples than columns, so solve for how much each target moves each prediction.
+        kernel, mean = CentredKernel(fold, train.rows, weights), targets.mean(axis=0)
+        influence = np.linalg.solve(kernel.plus_diagonal(self.alpha), kernel.of_others(rows).T).T
+        decisions = influence @ targets + (1 - influence.sum(axis=1, keepdims=True)) * mean
+        return linked(by_label_set(decisions, len(train.labels)), link)
 
     def fit_stack(self, stack: np.ndarray, train: Examples, n_classes: int) -> LinearRule:
         targets, weights, link = ridge_targets(train, n_classes)

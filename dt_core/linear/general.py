@@ -62,13 +62,7 @@ class FittedEstimator(Fitted):
     warnings: tuple[str, ...] = ()
 
     def apply(self, matrix: np.ndarray) -> Prediction:
-        estimator = self.estimator
-        try:
-            labels = np.ravel(estimator.predict(matrix))
-        except ValueError as error:
-            raise InputError(
-                f"model: {type(estimator).__name__} cannot predict with these parameters. {error}"
-            ) from error
+        estimator, labels = self.estimator, self._labels_of(matrix)
         if is_regressor(estimator):
             return Prediction(labels.astype(float), np.empty((len(labels), 0)))
         if hasattr(estimator, "predict_proba"):
@@ -79,6 +73,16 @@ class FittedEstimator(Fitted):
 
     def predict(self, fold: Fold, rows: np.ndarray) -> Prediction:
         return self.apply(fold.matrix(rows))
+
+    def labels(self, fold: Fold, rows: np.ndarray) -> np.ndarray:
+        return self._labels_of(fold.matrix(rows))
+
+    def _labels_of(self, matrix: np.ndarray) -> np.ndarray:
+        try:
+            return np.ravel(self.estimator.predict(matrix))
+        except ValueError as error:
+            name = type(self.estimator).__name__
+            raise InputError(f"model: {name} cannot predict with these parameters. {error}") from error
 
     def standalone(self, fold: Fold) -> Any:
         return self.estimator

@@ -7,6 +7,7 @@ from dt_core.linear.smo import solve_label_sets
 
 _MOST_SWEEPS, _PLAIN_SWEEPS = 50_000, 40
 _OVERSHOOT = 1.4  # successive over-relaxation
+_VECTOR = 32
 _compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 
 
@@ -27,7 +28,9 @@ def svm_decisions(
 ) -> tuple[np.ndarray, bool]:
     """Places × label sets × test samples × problems."""
     decisions = np.empty((len(sizes), len(label_sets), len(test), len(problems)))
-    seen, unseen = np.empty((len(train), len(train)), np.float32), np.empty((len(test), len(train)), np.float32)
+    # Rows are padded with zeros, so that a pass over one is whole vector instructions.
+    seen = np.zeros((len(train), -(-len(train) // _VECTOR) * _VECTOR), np.float32)
+    unseen = np.empty((len(test), len(train)), np.float32)
     bias = 0.0 if by_pairs else 1.0  # LinearSVM's is a feature of ones; the SVM's is free
     converged = True
     for place in range(len(sizes)):
@@ -55,10 +58,11 @@ def _scaled(
     products, sums, shifts, gains = kernels
     moved, factor = sums[place] * shifts[place], gains[place] ** 2
     constant = bias + factor * shifts[place] ** 2 * size
+    places, others = columns.astype(np.uint32), moved[columns]  # unsigned, an index needs no check for wrapping
     for i in range(len(rows)):
-        row, own = products[place, rows[i]], moved[rows[i]]
-        for j in range(len(columns)):
-            out[i, j] = (row[columns[j]] - own - moved[columns[j]]) * factor + constant
+        row, own, result = products[place, rows[i]], moved[rows[i]], out[i]
+        for j in range(len(places)):
+            result[j] = (row[places[j]] - own - others[j]) * factor + constant
 
 
 @_compiled
@@ -74,7 +78,7 @@ def _squared_hinge(
         for i in range(size):
             signs[i], ridges[i] = 1.0 if labels[i] == classes[column % len(classes)] else -1.0, 0.5 / own_costs[i]
             reach[i] = _OVERSHOOT / (kernel[i, i] + ridges[i])
-        alpha, decision, worst = np.zeros(size), np.zeros(size), 0.0
+        alpha, decision, worst = np.zeros(size), np.zeros(kernel.shape[1]), 0.0
         order, state = np.flatnonzero(own_costs > 0), np.uint32(1)
         for sweep in range(_MOST_SWEEPS):
             # Shuffling converges many times sooner on hard problems; the generator is fixed, so results repeat.
@@ -91,7 +95,7 @@ def _squared_hinge(
                     step = max(-gradient * reach[i], -alpha[i])
                     alpha[i] += step
                     step *= signs[i]
-                    for j in range(size):
+                    for j in range(len(decision)):
                         decision[j] += step * kernel[i, j]
             if worst < tol:
                 break

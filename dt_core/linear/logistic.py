@@ -15,7 +15,7 @@ from dt_core.linear.rules import CentredKernel, KernelRule, LinearRule, StackLea
 
 _MOST_KERNEL_SAMPLES = 5000
 _MOST_HALVINGS, _MOST_INNER_STEPS = 30, 200
-_LAST_GAIN = 1e-9  # of the objective; the step that promises less is the last
+_LAST_GAIN = 1e-5  # of the objective; a step that promises less is the last. scikit-learn stops sooner
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,8 @@ class _Objective:
 
     def __init__(self, stack: np.ndarray, train: Examples, n_classes: int, cost: float) -> None:
         self._stack, self._n_fixed = stack, int(n_classes == 2)
+        # The Hessian only steers, so it may use single precision.
+        self._rough_stack = stack.astype(np.float32, order="C")
         self._targets = train.labels[..., None, :] == np.arange(self._n_fixed, n_classes)[:, None]
         self._costs = cost * (np.ones(train.labels.shape) if train.weights is None else train.weights)[..., None, :]
         self._penalty = np.append(np.ones(stack.shape[-1]), 0.0)
@@ -64,7 +66,7 @@ class _Objective:
         self.shape = (*problems, n_classes - self._n_fixed, len(self._penalty))
 
     def value_and_probabilities(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        logits = self._logits(coefficients)
+        logits = _logits(coefficients, self._stack)
         top = logits.max(axis=-2, keepdims=True, initial=0 if self._n_fixed else -np.inf)
         odds = np.exp(logits - top)
         total = odds.sum(axis=-2, keepdims=True) + (np.exp(-top) if self._n_fixed else 0)
@@ -72,31 +74,38 @@ class _Objective:
         return _dot(losses, self._costs) + _dot(coefficients, self._penalty * coefficients) / 2, odds / total
 
     def gradient(self, coefficients: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-        return self._through_samples(probabilities - self._targets) + self._penalty * coefficients
+        return (
+            _through_samples((probabilities - self._targets) * self._costs, self._stack) + self._penalty * coefficients
+        )
 
     def hessian_times(self, probabilities: np.ndarray, direction: np.ndarray) -> np.ndarray:
-        change = probabilities * self._logits(direction)
+        change = probabilities * _logits(direction, self._rough_stack)
         change -= probabilities * change.sum(axis=-2, keepdims=True)
-        return self._through_samples(change) + self._penalty * direction
+        return _through_samples(change * self._costs, self._rough_stack) + self._penalty * direction
 
     def rough_diagonal(self, probabilities: np.ndarray) -> np.ndarray:
         """Of the Hessian. It spares the conjugate gradients most of the cost of features in different units."""
         curvature = _dot(probabilities * (1 - probabilities), self._costs) / probabilities.shape[-2]
         return self._penalty + np.maximum(curvature, 1e-30) * self._mean_squares
 
-    def _logits(self, coefficients: np.ndarray) -> np.ndarray:
-        return _product(coefficients[..., :-1], self._stack.mT) + coefficients[..., -1:]
 
-    def _through_samples(self, per_sample: np.ndarray) -> np.ndarray:
-        per_sample = per_sample * self._costs
-        return np.concatenate([_product(per_sample, self._stack), per_sample.sum(axis=-1, keepdims=True)], axis=-1)
+def _logits(coefficients: np.ndarray, stack: np.ndarray) -> np.ndarray:
+    return _product(coefficients[..., :-1], stack.mT) + coefficients[..., -1:]
+
+
+def _through_samples(per_sample: np.ndarray, stack: np.ndarray) -> np.ndarray:
+    return np.concatenate([_product(per_sample, stack), per_sample.sum(axis=-1, keepdims=True)], axis=-1)
 
 
 def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Label sets that share their samples take one large product, where NumPy would take one for each."""
+    left = left.astype(right.dtype, copy=False)
     if right.ndim > 2:
         return left @ right
-    return (left.reshape(-1, len(right)) @ right).reshape(*left.shape[:-1], -1)
+    rows = left.reshape(-1, len(right))
+    # With few rows, BLAS is twice as fast if the large matrix is read in its own order.
+    product = rows @ right if right.flags.c_contiguous else np.ascontiguousarray((right.T @ rows.T.copy()).T)
+    return product.reshape(*left.shape[:-1], -1)
 
 
 def _dot(one: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -130,7 +139,7 @@ def _newton_step(
     """By conjugate gradients, solved more exactly as the optimum nears."""
     step, residual, direction = np.zeros_like(gradient), gradient.copy(), gradient / diagonal
     error = _dot(residual, direction)
-    aim = np.maximum(error * np.clip(np.sqrt(error / value), 1e-3, 0.03), 1e-7 * _LAST_GAIN * value)
+    aim = np.maximum(error * np.clip(np.sqrt(error / value), 0.01, 0.1), 1e-4 * _LAST_GAIN * value)
     for _ in range(_MOST_INNER_STEPS):
         if not (unsolved := error > aim).any():
             break

@@ -92,11 +92,19 @@ class CentredKernel:
     """The training samples' dot products about their weighted mean, in double precision."""
 
     def __init__(self, fold: Fold, rows: np.ndarray, weights: np.ndarray) -> None:
-        self._rows, self.shares = rows, weights / weights.sum()
-        self.products = fold.kernel(rows, rows, np.float64)
-        self._means = self.products @ self.shares
-        self.products -= self._means
-        self.products -= (self._means - self.shares @ self._means)[:, None]
+        self._fold, self._rows, self.shares = fold, rows, weights / weights.sum()
+        products = fold.kernel(rows, rows, np.float64)
+        self._means = products @ self.shares
+        self.products = self._centred(products)
+
+    def of_others(self, rows: np.ndarray) -> np.ndarray:
+        """Those rows × the training samples, about the same mean."""
+        return self._centred(self._fold.kernel(rows, self._rows, np.float64))
+
+    def _centred(self, products: np.ndarray) -> np.ndarray:
+        products -= self._means
+        products -= (products @ self.shares)[:, None]
+        return products
 
     def plus_diagonal(self, ridge: float | np.ndarray) -> np.ndarray:
         """In place, since a kernel may be large."""
@@ -124,7 +132,7 @@ def linked(decision: np.ndarray, link: str) -> Prediction:
 
 def one_against_rest(labels: np.ndarray, n_classes: int) -> np.ndarray:
     """Targets of ±1 along a new last axis. Two classes need only the second's."""
-    return np.where(labels[..., None] == np.arange(1 if n_classes == 2 else 0, n_classes), 1.0, -1.0)
+    return 2.0 * (labels[..., None] == np.arange(1 if n_classes == 2 else 0, n_classes)) - 1
 
 
 def by_label_set(decision: np.ndarray, n_sets: int) -> np.ndarray:

@@ -6,13 +6,15 @@ features, until no weight's optimality condition is off by more than `tol` times
 """
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from dt_core.learner import Learner, Lesson
 from dt_core.linear.rules import LinearRule
-from dt_core.machine import row_blocks
+from dt_core.machine import cores, row_blocks
 
 _FIRST_WORKING_SET = 256
 _STEPS_PER_ROUND = 300
@@ -33,28 +35,31 @@ class Smlr(Learner):
         for block in row_blocks(len(train.rows), fold.n_features // 16):
             features[:-1, block] = fold.matrix(train.rows[block], np.float32).T
         loss = _LogLoss(train.labels, train.weights, lesson.n_classes)
-        weights, converged = self._solve(features, loss, lesson.cancelled)
+        with ThreadPoolExecutor(cores()) as pool:
+            weights, converged = self._solve(features, loss, lesson.cancelled, pool)
         warnings = () if converged else ("SMLR did not converge. Standardise the data, or raise lm or max_iter.",)
-        return LinearRule(weights[:, :-1].T.copy(), weights[:, -1], "softmax", warnings)
+        return LinearRule(weights[:-1], weights[-1], "softmax", warnings)
 
-    def _solve(self, features: np.ndarray, loss: "_LogLoss", cancelled: threading.Event) -> tuple[np.ndarray, bool]:
-        """Weights as classes × features, for `features` as features × samples."""
-        penalty = self.lm / 2
-        weights = np.zeros((loss.n_classes, len(features)), np.float32)
-        logits = np.zeros((loss.n_classes, features.shape[1]), np.float32)
+    def _solve(
+        self, features: np.ndarray, loss: "_LogLoss", cancelled: threading.Event, pool: ThreadPoolExecutor
+    ) -> tuple[np.ndarray, bool]:
+        """Weights as features × classes, for `features` as features × samples."""
+        from dt_core.linear.smlr_sweep import Sweeper  # Numba takes half a second to import
+
+        penalty, everything = self.lm / 2, Sweeper(features, np.arange(len(features)), pool)
+        energy = np.maximum(np.vecdot(features, features), np.float32(1e-30))  # gives each feature its own step
+        weights = np.zeros((len(features), loss.n_classes), np.float32)
         curvature, steps_left = 1.0, self.max_iter
         while steps_left > 0 and not cancelled.is_set():
-            gradient = loss.slope(logits) @ features.T
+            gradient = everything.gradient(loss.slope(everything.logits(weights)))
             worst = _violation(weights, gradient, penalty)
             if worst <= self.tol * penalty:
                 return weights, True
-            working = _working_set(weights, gradient)
-            part = features if len(working) == len(features) else features[working]
-            aim = max(0.1 * worst, 0.7 * self.tol * penalty)
-            weights[:, working], curvature, steps = _descend(
-                part, loss, weights[:, working], penalty, curvature, aim, steps_left
+            working, aim = _working_set(weights, gradient), max(0.1 * worst, 0.7 * self.tol * penalty)
+            sweeper = Sweeper(features, working, pool)
+            weights[working], curvature, steps = _descend(
+                sweeper, energy[working], loss, weights[working], penalty, curvature, aim, steps_left
             )
-            logits = weights[:, working] @ part
             steps_left -= steps
         return weights, False
 
@@ -82,13 +87,23 @@ def _violation(weights: np.ndarray, gradient: np.ndarray, penalty: float) -> flo
 
 def _working_set(weights: np.ndarray, gradient: np.ndarray) -> np.ndarray:
     """The features in use, and those nearest to entering."""
-    in_use = weights.any(axis=0)
+    in_use = weights.any(axis=1)
     size = max(_FIRST_WORKING_SET, int(1.3 * in_use.sum()))
-    return np.sort(np.argsort(-np.where(in_use, np.inf, np.abs(gradient).max(axis=0)), kind="stable")[:size])
+    return np.sort(np.argsort(-np.where(in_use, np.inf, np.abs(gradient).max(axis=1)), kind="stable")[:size])
+
+
+def _needless_level(weights: np.ndarray) -> np.ndarray:
+    """Moving a feature's weights alike leaves the loss as it is, and the penalty is least about their median.
+
+    The gradient would take thousands of steps to get there, since only the penalty pulls that way.
+    """
+    ordered, n_classes = np.sort(weights, axis=1), weights.shape[1]
+    return np.clip(0, ordered[:, (n_classes - 1) // 2], ordered[:, n_classes // 2])[:, None]
 
 
 def _descend(
-    features: np.ndarray,
+    sweeper: Any,
+    energy: np.ndarray,
     loss: _LogLoss,
     weights: np.ndarray,
     penalty: float,
@@ -96,27 +111,22 @@ def _descend(
     aim: float,
     most_steps: int,
 ) -> tuple[np.ndarray, float, int]:
-    """FISTA with restarts. Logits are carried along, so a step costs two products."""
-    energy = np.maximum(np.vecdot(features, features), np.float32(1e-30))  # gives each feature its own step
-    logits = weights @ features
+    """FISTA with restarts. Logits are carried along, so a step costs one pass over the features."""
+    logits = sweeper.logits(weights)
     ahead, logits_ahead, momentum = weights, logits, 1.0
     for step in range(1, most_steps + 1):
         slope = loss.slope(logits_ahead)
-        gradient = slope @ features.T
         curvature *= 0.9
         while True:
-            rate = 1 / (curvature * energy)
-            proposal = ahead - rate * gradient
-            proposal -= np.clip(proposal, -penalty * rate, penalty * rate)
+            proposal, logit_move = sweeper.step(slope, ahead, 1 / (curvature * energy), penalty)
             move = proposal - ahead
-            logit_move = move @ features
             new_slope = loss.slope(logits_ahead + logit_move)
             # Compares slopes, since differences between losses drown in single precision.
-            if not np.vdot(new_slope - slope, logit_move) > curvature * np.vdot(move * energy, move):
+            if not np.vdot(new_slope - slope, logit_move) > curvature * np.vdot(move * energy[:, None], move):
                 break
             curvature *= 2
         progress = proposal - weights
-        if np.vdot(move * energy, progress) < 0:
+        if np.vdot(move * energy[:, None], progress) < 0:
             momentum = 1.0
         next_momentum = (1 + (1 + 4 * momentum**2) ** 0.5) / 2
         carry, momentum = (momentum - 1) / next_momentum, next_momentum
@@ -124,7 +134,9 @@ def _descend(
         ahead, logits_ahead = proposal + carry * progress, new_logits + carry * (new_logits - logits)
         weights, logits = proposal, new_logits
         if step % _STEPS_PER_CHECK == 0:
-            logits, logits_ahead = weights @ features, ahead @ features  # sheds rounding error
-            if step >= _STEPS_PER_ROUND or _violation(weights, loss.slope(logits) @ features.T, penalty) <= aim:
+            level = _needless_level(weights)
+            weights, ahead = weights - level, ahead - level
+            logits, logits_ahead = sweeper.logits(weights), sweeper.logits(ahead)  # sheds rounding error
+            if step >= _STEPS_PER_ROUND or _violation(weights, sweeper.gradient(loss.slope(logits)), penalty) <= aim:
                 break
     return weights, curvature, step

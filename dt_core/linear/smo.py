@@ -9,6 +9,7 @@ from numba import njit
 
 _MOST_STEPS_PER_SAMPLE = 20_000
 _FLAT = 1e-12
+_PLACE_BITS, _ALL_BUT_SIGN, _NO_KEY = 2**20 - 1, 2**63 - 1, -(2**63)
 _compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 
@@ -48,6 +49,13 @@ def _submatrix(kernel: np.ndarray, members: np.ndarray) -> np.ndarray:
 
 
 @_compiled
+def _key(value: float, place: int) -> int:
+    """An integer in the order of the value's first 32 binary digits, with the place as its last bits."""
+    bits = np.float64(value).view(np.int64)
+    return (bits ^ (bits >> 63) & _ALL_BUT_SIGN) & ~_PLACE_BITS | place
+
+
+@_compiled
 def _solve(kernel: np.ndarray, signs: np.ndarray, limits: np.ndarray, tol: float) -> tuple[np.ndarray, float, bool]:
     size = len(signs)
     alpha, residual = np.zeros(size), signs.copy()  # residual = y - Ka
@@ -55,30 +63,31 @@ def _solve(kernel: np.ndarray, signs: np.ndarray, limits: np.ndarray, tol: float
     diagonal = np.empty(size)
     for k in range(size):
         diagonal[k] = kernel[k, k]
-    highest = lowest = 0.0
+    # Searches take the maximum of integer keys, which the compiler can vectorise, unlike a search for a place.
+    highest = lowest = step = 0.0
+    row = other = kernel[0]
     for _ in range(_MOST_STEPS_PER_SAMPLE * size):
-        i, highest = -1, -np.inf
+        top = bottom = _NO_KEY
         for k in range(size):
-            if residual[k] > highest and alpha[k] < upper[k]:
-                i, highest = k, residual[k]
-        j, best_gain, lowest, best_curvature = -1, 0.0, np.inf, 1.0
-        row = kernel[i]
-        for k in range(size):
-            if alpha[k] > lower[k]:
-                lowest = min(lowest, residual[k])
-                gap = max(highest - residual[k], 0.0)
-                curvature = max(diagonal[i] + diagonal[k] - 2.0 * row[k], _FLAT)
-                if gap * gap * best_curvature > best_gain * curvature:
-                    j, best_gain, best_curvature = k, gap * gap, curvature
-        if highest - lowest < tol or j < 0:
+            value = residual[k] - step * (np.float64(row[k]) - np.float64(other[k]))
+            residual[k] = value
+            top = max(top, _key(value, k) if alpha[k] < upper[k] else _NO_KEY)
+            bottom = max(bottom, _key(-value, k) if alpha[k] > lower[k] else _NO_KEY)
+        i = top & _PLACE_BITS
+        highest, lowest = residual[i], residual[bottom & _PLACE_BITS]
+        if highest - lowest < tol:
             break
+        row, own, best = kernel[i], diagonal[i], _NO_KEY
+        for k in range(size):
+            gap = highest - residual[k]
+            gain = gap * gap / max(own + diagonal[k] - 2.0 * row[k], _FLAT)
+            best = max(best, _key(gain, k) if (alpha[k] > lower[k]) & (gap > 0) else _NO_KEY)
+        j = best & _PLACE_BITS
         room_i, room_j = upper[i] - alpha[i], alpha[j] - lower[j]
-        step = min((highest - residual[j]) / best_curvature, room_i, room_j)
+        step = min((highest - residual[j]) / max(own + diagonal[j] - 2.0 * row[j], _FLAT), room_i, room_j)
         alpha[i] = upper[i] if step == room_i else alpha[i] + step
         alpha[j] = lower[j] if step == room_j else alpha[j] - step
         other = kernel[j]
-        for k in range(size):
-            residual[k] -= step * (np.float64(row[k]) - np.float64(other[k]))
     total, n_free = 0.0, 0
     for k in range(size):
         if lower[k] < alpha[k] < upper[k]:

@@ -11,6 +11,8 @@ import numpy as np
 from keras import ops
 
 _TALLEST_KERNEL = 8  # each row of the kernel costs a copy of the input
+_VECTOR = 16  # values that the product works on at once
+_GATHER_COST, _TRIM_COST = 150, 20  # of a piece and of an output, in multiplications
 
 
 def suits_band(layer: Any) -> bool:
@@ -41,15 +43,30 @@ def _extent(size: int, window: int, stride: int, padding: str) -> tuple[int, int
     return count, max((count - 1) * stride + window - size, 0) // 2
 
 
+def _pieces_per_block(block: int, taps_across: int, stride: int) -> int:
+    return -(-((block - 1) * stride + taps_across) // (block * stride))
+
+
+def _block_size(out_width: int, taps_down: int, taps_across: int, stride: int, n_filters: int) -> int:
+    """Outputs per row of the product. A wide block multiplies many zeros; a narrow one gathers many small pieces."""
+
+    def cost(block: int) -> float:
+        n_blocks, n_pieces = -(-out_width // block), taps_down * _pieces_per_block(block, taps_across, stride)
+        columns = -(-block * n_filters // _VECTOR) * _VECTOR
+        trimming = _TRIM_COST * out_width * n_filters * (out_width % block > 0)
+        return n_blocks * n_pieces * (block * stride * columns + _GATHER_COST) + trimming
+
+    return min(range(2, 17), key=cost)
+
+
 def _convolve(images: Any, filters: Any, bias: Any, strides: tuple[int, ...], padding: str) -> Any:
     _, height, width = images.shape
     taps_down, taps_across, n_filters = filters.shape
     out_height, top = _extent(height, taps_down, strides[0], padding)
     out_width, left = _extent(width, taps_across, strides[1], padding)
-    # Outputs per row of the product. A number that divides the width saves trimming the result.
-    block = next((size for size in (8, 7, 6, 9, 10, 5, 4, 11, 12) if out_width % size == 0), 8)
+    block = _block_size(out_width, taps_down, taps_across, strides[1], n_filters)
     piece = block * strides[1]  # inputs are gathered in pieces this long
-    n_blocks, pieces_per_block = -(-out_width // block), -(-(piece - strides[1] + taps_across) // piece)
+    n_blocks, pieces_per_block = -(-out_width // block), _pieces_per_block(block, taps_across, strides[1])
     n_pieces = max(n_blocks + pieces_per_block - 1, -(-(left + width) // piece))
     n_rows = max(top + height, (out_height - 1) * strides[0] + taps_down)
     padded = ops.pad(images, [(0, 0), (top, n_rows - top - height), (left, n_pieces * piece - left - width)])

@@ -10,8 +10,14 @@ from dt_core.neural.banded import banded_call, suits_band
 
 
 def speed_up(model: Any) -> None:
+    kernels = {
+        suits_band: banded_call,
+        _spans_height: _spatial_filter,
+        _has_few_channels: _batch_norm,
+        _is_plain_gru: _gru,
+    }
     for layer in model.layers:
-        for suits, call in ((suits_band, banded_call), (_spans_height, _spatial_filter), (_is_plain_gru, _gru)):
+        for suits, call in kernels.items():
             if suits(layer):
                 layer.call = partial(call, layer)
 
@@ -33,6 +39,33 @@ def _spatial_filter(layer: Any, inputs: Any) -> Any:
     rows = ops.reshape(ops.transpose(inputs, (0, 2, 1, 3)), (-1, height * channels))
     outputs = ops.reshape(ops.matmul(rows, dense), (-1, 1, width, channels * depth))
     return layer.activation(outputs if layer.bias is None else outputs + layer.bias)
+
+
+def _has_few_channels(layer: Any) -> bool:
+    if type(layer) is not keras.layers.BatchNormalization or layer.renorm or not (layer.center and layer.scale):
+        return False
+    shape = layer.input.shape
+    is_last = len(shape) > 2 and layer.axis in (-1, len(shape) - 1) and None not in shape[1:]
+    return is_last and shape[-1] < 64 and layer.compute_dtype == "float32"
+
+
+def _batch_norm(layer: Any, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
+    """On rows of many positions, since broadcasting over a few channels is slow."""
+    if mask is not None or not (training and layer.trainable):
+        return type(layer).call(layer, inputs, training, mask)
+    width, channels = inputs.shape[-2:]
+    rows = ops.reshape(inputs, (-1, width * channels))
+
+    def channel_means(values: Any) -> Any:
+        return ops.mean(ops.reshape(ops.mean(values, axis=0), (width, channels)), axis=0)
+
+    mean = channel_means(rows)
+    centred = rows - ops.tile(mean, [width])
+    variance = channel_means(ops.square(centred))
+    for moving, value in ((layer.moving_mean, mean), (layer.moving_variance, variance)):
+        moving.assign(moving * layer.momentum + value * (1 - layer.momentum))
+    gain = layer.gamma * ops.rsqrt(variance + layer.epsilon)
+    return ops.reshape(centred * ops.tile(gain, [width]) + ops.tile(layer.beta, [width]), (-1, *inputs.shape[1:]))
 
 
 def _is_plain_gru(layer: Any) -> bool:

@@ -1,9 +1,10 @@
 """The gradient step and its compilation, on TensorFlow."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -55,11 +56,31 @@ def input_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
     return gradient
 
 
+def _fused_adam(optimizer: Any, gradient: Any, variable: Any, learning_rate: Any) -> None:
+    """Keras's update as one operation, where its own takes a dozen, each a pass over the weights."""
+    index, step = optimizer._get_variable_index(variable), tf.cast(optimizer.iterations + 1, tf.float32)
+    tf.raw_ops.ResourceApplyAdam(
+        var=variable.handle,
+        m=optimizer._momentums[index].value.handle,
+        v=optimizer._velocities[index].value.handle,
+        beta1_power=tf.pow(optimizer.beta_1, step),
+        beta2_power=tf.pow(optimizer.beta_2, step),
+        lr=tf.cast(learning_rate, tf.float32),
+        beta1=optimizer.beta_1,
+        beta2=optimizer.beta_2,
+        epsilon=optimizer.epsilon,
+        grad=tf.convert_to_tensor(gradient),
+    )
+
+
 class Engine:
     """Without XLA, which on a CPU slows convolutions down, and runs the fits of all threads on one."""
 
     def __init__(self, model: Any, optimizer: Any, objective: Any, augment: Augmenter, *, on_gpu: bool) -> None:
         self._model, self._optimizer, self._objective, self._augment = model, optimizer, objective, augment
+        is_single = all(variable.dtype == "float32" for variable in model.trainable_variables)
+        if type(optimizer) is keras.optimizers.Adam and not optimizer.amsgrad and is_single:
+            optimizer.update_step = partial(_fused_adam, optimizer)
         self._variables = [variable.value for variable in model.variables]
         self._fresh_optimizer = [variable.value.read_value() for variable in optimizer.variables]
         data = [tf.TensorSpec(model.inputs[0].shape), tf.TensorSpec([None]), tf.TensorSpec([None])]

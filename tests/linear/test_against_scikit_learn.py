@@ -48,7 +48,7 @@ REFERENCES = {
     "logistic": (
         classic("logistic"),
         weighted(LogisticRegression(solver="newton-cg", tol=1e-11), "predict_proba"),
-        1e-6,
+        1e-3,
     ),
     "GNB": (classic("GNB"), weighted(GaussianNB(), "predict_proba"), 1e-9),
     "pearson": (classic("correlation"), correlations(pearsonr), 1e-9),
