@@ -19,6 +19,10 @@ class Examples:
     labels: np.ndarray  # per row: a class's number, or a value
     weights: np.ndarray | None = None  # per row; None is all ones
 
+    def costs(self, cost: float) -> np.ndarray:
+        """Of each row's loss, in the labels' shape."""
+        return cost * (np.ones(self.labels.shape) if self.weights is None else self.weights)
+
     def take(self, chosen: np.ndarray) -> "Examples":
         return Examples(self.rows[chosen], self.labels[chosen], None if self.weights is None else self.weights[chosen])
 

@@ -23,7 +23,6 @@ _WHITESPACE = r"\s+"
 _SEPARATORS = ("\t", ";", "|", ",", _WHITESPACE)  # a comma may be a decimal mark, so it yields to the others
 _MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "#N/A"]
 _FEWEST_LINES, _LINES_EXAMINED, _CHARACTERS_EXAMINED = 12, 200, 2**17
-_MOST_COLUMNS_IN_PIECES = 1000
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -43,10 +42,7 @@ def read_table(path: str | Path, columns: Sequence[str] | None = None) -> pd.Dat
     try:
         with _open_text(path) as file:
             layout = _find_layout(_first_lines(file), columns)
-        try:
-            table = _read_cells(path, layout, in_pieces=len(layout.names) <= _MOST_COLUMNS_IN_PIECES)
-        except pd.errors.DtypeWarning:  # a column's later pieces are of another type, as when "01" meets "01b"
-            table = _read_cells(path, layout, in_pieces=False)
+        table = _read_cells(path, layout)
     except UnicodeDecodeError as error:
         raise InputError('this is not UTF-8 text. In a spreadsheet, save it as "CSV UTF-8".') from error
     except pd.errors.EmptyDataError as error:
@@ -66,13 +62,11 @@ def _first_lines(file: IO[str]) -> list[str]:
     return [line.rstrip("\n") for line in lines[:_LINES_EXAMINED]]
 
 
-def _read_cells(path: str | Path, layout: _Layout, *, in_pieces: bool) -> pd.DataFrame:
-    """In pieces that fit the cache, a long table takes half the time."""
+def _read_cells(path: str | Path, layout: _Layout) -> pd.DataFrame:
     with _open_text(path) as file, warnings.catch_warnings():
         for _ in range(layout.first_data_line):
             file.readline()
         warnings.simplefilter("error", pd.errors.ParserWarning)  # pandas would drop the extra cells
-        warnings.simplefilter("error", pd.errors.DtypeWarning)
         table = pd.read_csv(
             file,
             sep=layout.separator,
@@ -84,7 +78,7 @@ def _read_cells(path: str | Path, layout: _Layout, *, in_pieces: bool) -> pd.Dat
             skipinitialspace=True,
             keep_default_na=False,
             na_values=_MISSING,
-            low_memory=in_pieces,
+            low_memory=False,
         )
     return table.copy()  # which joins its columns into one array; later steps would go through them one by one
 

@@ -135,7 +135,7 @@ def _places_per_task(plan: Plan, loop: Loop) -> int:
         most = min(most, _GENERALISED_VALUES // (n_samples * n_places))
     elif isinstance(plan.learner, NaiveBayes):
         most = _NAIVE_BAYES_VALUES // n_samples
-    elif uses_kernels(plan.learner, n_samples):
+    elif uses_kernels(plan.learner, n_samples, len(loop.design.classes)):
         most = min(most, _TASK_VALUES // n_samples**2)
     if n_places <= 16:
         return max(1, most)

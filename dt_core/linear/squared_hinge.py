@@ -5,33 +5,47 @@ ones. A step is a ridge fit to the samples inside the margin; once that set sett
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from dt_core.learner import Learner, Lesson
-from dt_core.linear.rules import LinearRule, one_against_rest
+from dt_core.learner import Examples, Lesson
+from dt_core.linear.newton import LocalLoss, Objective, minimise
+from dt_core.linear.rules import LinearRule, StackLearner, one_against_rest
 
-_MOST_STEPS = 500
+_MOST_STEPS, _LAST_GAIN = 500, 1e-6
+_UNCONVERGED = "LinearSVM did not converge. Scale the data, or lower C."
 
 
 @dataclass(frozen=True)
-class LinearSvm(Learner):
+class LinearSvm(StackLearner):
     C: float = 1.0
 
     auto_balance = "undersample"
-    is_linear = True
 
     def fit(self, lesson: Lesson) -> LinearRule:
         train = lesson.train
         matrix = np.column_stack([lesson.fold.matrix(train.rows), np.ones(len(train.rows))])
-        costs = 2 * self.C * (np.ones(len(matrix)) if train.weights is None else train.weights)
+        costs = train.costs(2 * self.C)
         # With a kernel, the weights are kept as a combination of samples.
         kernel = matrix @ matrix.T if len(matrix) < 2 * matrix.shape[1] else None
         columns = one_against_rest(train.labels, lesson.n_classes).T
         solutions, converged = zip(*(_newton(matrix, kernel, signs, costs) for signs in columns), strict=True)
         weights = np.column_stack(solutions) if kernel is None else matrix.T @ np.column_stack(solutions)
-        warnings = () if all(converged) else ("LinearSVM did not converge. Scale the data, or lower C.",)
-        return LinearRule(weights[:-1], weights[-1], "identity", warnings)
+        return LinearRule(weights[:-1], weights[-1], "identity", () if all(converged) else (_UNCONVERGED,))
+
+    def fit_stack(self, stack: np.ndarray, train: Examples, n_classes: int) -> LinearRule:
+        """Conjugate gradients serve all the classes with each product, where exact steps take a solve for each."""
+        signs = one_against_rest(train.labels, n_classes).T
+        objective = Objective(stack, partial(_squared_hinge, signs), train.costs(self.C)[None], len(signs), 1)
+        weights, intercept, converged = minimise(objective, _LAST_GAIN, _MOST_STEPS)
+        return LinearRule(weights, intercept, "identity", () if converged else (_UNCONVERGED,))
+
+
+def _squared_hinge(signs: np.ndarray, decisions: np.ndarray) -> LocalLoss:
+    shortfalls = np.maximum(1 - signs * decisions, 0)
+    curvatures = 2.0 * (shortfalls > 0)
+    return LocalLoss(shortfalls**2, -2 * signs * shortfalls, curvatures, partial(np.multiply, curvatures))
 
 
 def _newton(

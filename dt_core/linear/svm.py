@@ -10,7 +10,8 @@ from dt_core.linear.rules import MAX_KERNEL_BYTES, KernelRule, LinearRule, class
 from dt_core.machine import row_blocks
 
 UNCONVERGED = "The SVM did not converge. Scale the data, or lower C."
-_MOST_PRIMAL_FEATURES = 2000
+MOST_IN_A_SMALL_PAIR = 300  # samples; the dual solver is done with so few before the primal one has started
+_MOST_PRIMAL_FEATURES, _MOST_IN_A_SMALL_KERNEL = 2000, 4000
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,14 @@ class Svm(Learner):
         """Past two samples per feature, a pair's classes overlap and the dual solver crawls."""
         n_samples, n_features = len(lesson.train.rows), lesson.fold.n_features
         no_room = 4 * n_samples**2 > MAX_KERNEL_BYTES and n_samples > n_features
-        return no_room or (n_samples / lesson.n_classes > n_features and n_features <= _MOST_PRIMAL_FEATURES)
+        in_a_pair = 2 * n_samples / lesson.n_classes
+        is_small = in_a_pair <= MOST_IN_A_SMALL_PAIR and len(lesson.fold) <= _MOST_IN_A_SMALL_KERNEL
+        return no_room or (n_features < min(in_a_pair / 2, _MOST_PRIMAL_FEATURES) and not is_small)
 
     def _costs(self, lesson: Lesson) -> np.ndarray:
         """Label sets × samples."""
         train = lesson.train
-        costs = self.C * np.atleast_2d(np.ones(train.labels.shape) if train.weights is None else train.weights)
+        costs = np.atleast_2d(train.costs(self.C))
         if self.scale_C:
             blocks = (lesson.fold.matrix(train.rows[b]) for b in row_blocks(len(train.rows), lesson.fold.n_features))
             lengths = np.concatenate([np.linalg.norm(block, axis=1) for block in blocks])

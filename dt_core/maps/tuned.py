@@ -10,14 +10,14 @@ from dt_core.linear.closed_form import Correlation, Ridge, ridge_targets
 from dt_core.linear.naive_bayes import SMOOTHING, NaiveBayes, class_moments
 from dt_core.linear.rules import LinearRule, StackLearner, by_label_set, class_pairs, linked, unit_rows
 from dt_core.linear.squared_hinge import LinearSvm
-from dt_core.linear.svm import UNCONVERGED, Svm
+from dt_core.linear.svm import MOST_IN_A_SMALL_PAIR, UNCONVERGED, Svm
 from dt_core.maps.block import Block
 from dt_core.preprocessing.features import Fold
 from dt_core.preprocessing.steps import flat_layout
 
 Predicted = tuple[Prediction, tuple[str, ...]]  # and any warnings
 
-_MOST_KERNEL_SAMPLES = 256
+_MOST_KERNEL_SAMPLES, _MOST_PAIRED_SAMPLES = 256, 1200
 _CHUNK_VALUES = 2**19
 _LINEAR_SVM_TOL = 1e-4  # LinearSVC's
 
@@ -29,11 +29,13 @@ def has_tuned_path(learner: Learner, *, generalises: bool) -> bool:
         return learner.method == "pearson" and not generalises
     if isinstance(learner, NaiveBayes):
         return not generalises
-    return isinstance(learner, StackLearner | LinearSvm)
+    return isinstance(learner, StackLearner)
 
 
-def uses_kernels(learner: Learner, n_samples: int) -> bool:
-    return isinstance(learner, Svm | LinearSvm | Ridge) and n_samples <= _MOST_KERNEL_SAMPLES
+def uses_kernels(learner: Learner, n_samples: int, n_classes: int) -> bool:
+    if isinstance(learner, Svm):
+        return n_samples <= min(_MOST_PAIRED_SAMPLES, MOST_IN_A_SMALL_PAIR * n_classes / 2)
+    return isinstance(learner, LinearSvm | Ridge) and n_samples <= _MOST_KERNEL_SAMPLES
 
 
 def predict_places(
@@ -45,7 +47,7 @@ def predict_places(
     """
     if isinstance(learner, NaiveBayes):
         return _naive_bayes(block, lesson, test), ()
-    if elsewhere is None and uses_kernels(learner, len(block.values)):
+    if elsewhere is None and uses_kernels(learner, len(block.values), lesson.n_classes):
         if isinstance(learner, Svm | LinearSvm):
             return _svm_from_kernels(learner, block, lesson, test)
         if isinstance(learner, Ridge) and 2 * block.members.shape[1] > len(lesson.train.rows):
@@ -84,13 +86,12 @@ def _svm_from_kernels(learner: Svm | LinearSvm, block: Block, lesson: Lesson, te
     from dt_core.linear.kernel_stacks import svm_decisions
 
     train, by_pairs = lesson.train, isinstance(learner, Svm)
-    costs = learner.C * (np.ones(train.labels.shape) if train.weights is None else train.weights)
     if isinstance(learner, Svm):
         problems, tol = class_pairs(lesson.n_classes), learner.tol
     else:
         against_rest = range(int(lesson.n_classes == 2), lesson.n_classes)
         problems, tol = np.array([(label, label) for label in against_rest]), _LINEAR_SVM_TOL
-    label_sets, costs = np.ascontiguousarray(train.labels), np.ascontiguousarray(costs)
+    label_sets, costs = np.ascontiguousarray(train.labels), np.ascontiguousarray(train.costs(learner.C))
     decisions, converged = svm_decisions(
         block.kernels(train.rows), block.sizes, train.rows, test, label_sets, costs, problems, by_pairs, tol
     )
@@ -177,7 +178,7 @@ def _fit_label_sets(learner: Learner, stack: np.ndarray, lesson: Lesson) -> Line
 
 
 def _place_by_place(learner: Learner, stack: np.ndarray, lesson: Lesson) -> LinearRule:
-    """The SVMs' own solvers are quick at this size; only the general loop's bookkeeping is spared."""
+    """The SVM's own solver is quick at this size; only the general loop's bookkeeping is spared."""
     layout = flat_layout(stack.shape[-1])
     folds = (Fold.unscaled(matrix, layout, lesson.train.rows) for matrix in np.ascontiguousarray(stack))
     return _joined([learner.fit(replace(lesson, fold=fold)).standalone(fold) for fold in folds], np.stack)

@@ -1,7 +1,7 @@
-"""Convolution of one channel as a product with a banded matrix.
+"""Convolution as a product with a banded matrix: a block of neighbouring outputs comes from one row of it.
 
-CPU kernels vectorise over input channels, so they are several times slower on the single channel that
-most brain data starts with. Here a block of neighbouring outputs comes from one row of a matrix product.
+CPU kernels vectorise over input channels, so they are several times slower on the single channel that most brain
+data starts with. For windows over 14 wide, oneDNN has only a plain loop for the gradient, a hundred times slower.
 """
 
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from keras import ops
 
 _TALLEST_KERNEL = 8  # each row of the kernel costs a copy of the input
+_WIDEST_NATIVE = 14
 _VECTOR = 16  # values that the product works on at once
 _GATHER_COST, _TRIM_COST = 150, 20  # of a piece and of an output, in multiplications
 
@@ -19,23 +20,26 @@ def suits_band(layer: Any) -> bool:
     if type(layer) not in (keras.layers.Conv1D, keras.layers.Conv2D) or set(layer.dilation_rate) != {1}:
         return False
     *heights, width, channels, _ = layer.kernel.shape
-    is_narrow = channels == 1 and layer.groups == 1 and max(heights, default=1) <= _TALLEST_KERNEL
-    return bool(is_narrow and width >= 3 and layer.padding != "causal")
+    is_slow = width > _WIDEST_NATIVE or (channels == 1 and width >= 3)
+    return is_slow and layer.groups == 1 and max(heights, default=1) <= _TALLEST_KERNEL and layer.padding != "causal"
 
 
 def banded_call(layer: Any, inputs: Any) -> Any:
     channels_first = layer.data_format == "channels_first"
-    size = tuple(inputs.shape[2:] if channels_first else inputs.shape[1:-1])
-    flat = (1,) * (2 - len(size))  # a 1-D signal is an image of one row
-    images = ops.reshape(inputs, (-1, *flat, *size))
-    filters = ops.reshape(layer.kernel, (*flat, *layer.kernel_size, -1))
-    outputs = _convolve(images, filters, layer.bias, (*flat, *layer.strides), layer.padding)
-    if flat:
-        outputs = ops.squeeze(outputs, 1)
+    inputs = ops.moveaxis(inputs, 1, -1) if channels_first else inputs
+    outputs = convolve(inputs, layer.kernel, layer.bias, layer.strides, layer.padding)
     return layer.activation(ops.moveaxis(outputs, -1, 1) if channels_first else outputs)
 
 
-def _extent(size: int, window: int, stride: int, padding: str) -> tuple[int, int]:
+def convolve(inputs: Any, kernel: Any, bias: Any, strides: tuple[int, ...], padding: str) -> Any:
+    """In one or two dimensions, with channels last."""
+    if len(strides) == 2:
+        return _convolve_images(inputs, kernel, bias, strides, padding)
+    images, kernel = ops.expand_dims(inputs, 1), ops.expand_dims(kernel, 0)
+    return ops.squeeze(_convolve_images(images, kernel, bias, (1, *strides), padding), 1)
+
+
+def extent(size: int, window: int, stride: int, padding: str) -> tuple[int, int]:
     """The number of outputs along an axis, and the zeros before the first input."""
     if padding == "valid":
         return (size - window) // stride + 1, 0
@@ -56,17 +60,20 @@ def _block_size(out_width: int, taps_down: int, taps_across: int, stride: int, n
         trimming = _TRIM_COST * out_width * n_filters * (out_width % block > 0)
         return n_blocks * n_pieces * (block * stride * columns + _GATHER_COST) + trimming
 
-    return min(range(2, 17), key=cost)
+    return min(range(1, 17), key=cost)
 
 
-def _convolve(images: Any, filters: Any, bias: Any, strides: tuple[int, ...], padding: str) -> Any:
-    _, height, width = images.shape
-    taps_down, taps_across, n_filters = filters.shape
-    out_height, top = _extent(height, taps_down, strides[0], padding)
-    out_width, left = _extent(width, taps_across, strides[1], padding)
-    block = _block_size(out_width, taps_down, taps_across, strides[1], n_filters)
-    piece = block * strides[1]  # inputs are gathered in pieces this long
-    n_blocks, pieces_per_block = -(-out_width // block), _pieces_per_block(block, taps_across, strides[1])
+def _convolve_images(images: Any, filters: Any, bias: Any, strides: tuple[int, ...], padding: str) -> Any:
+    _, height, width, channels = images.shape
+    taps_down, taps_across, _, n_filters = filters.shape
+    out_height, top = extent(height, taps_down, strides[0], padding)
+    out_width, left = extent(width, taps_across, strides[1], padding)
+    # With its channels side by side, a row is one long signal under a longer window.
+    width, left, taps_across, stride = (channels * size for size in (width, left, taps_across, strides[1]))
+    images = ops.reshape(images, (-1, height, width))
+    block = _block_size(out_width, taps_down, taps_across, stride, n_filters)
+    piece = block * stride  # inputs are gathered in pieces this long
+    n_blocks, pieces_per_block = -(-out_width // block), _pieces_per_block(block, taps_across, stride)
     n_pieces = max(n_blocks + pieces_per_block - 1, -(-(left + width) // piece))
     n_rows = max(top + height, (out_height - 1) * strides[0] + taps_down)
     padded = ops.pad(images, [(0, 0), (top, n_rows - top - height), (left, n_pieces * piece - left - width)])
@@ -76,7 +83,7 @@ def _convolve(images: Any, filters: Any, bias: Any, strides: tuple[int, ...], pa
     patches = ops.take(ops.reshape(padded, (-1, n_rows * n_pieces, piece)), wanted, axis=1)
 
     down, across, output = np.ix_(range(taps_down), range(pieces_per_block * piece), range(block))
-    tap = across - output * strides[1]
+    tap = across - output * stride
     taps = np.where((tap >= 0) & (tap < taps_across), down * taps_across + tap, taps_down * taps_across)
     with_zero = ops.pad(ops.reshape(filters, (-1, n_filters)), [(0, 1), (0, 0)])
     band = ops.reshape(ops.take(with_zero, taps.ravel().astype("int32"), axis=0), (-1, block * n_filters))

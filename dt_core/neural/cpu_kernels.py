@@ -6,17 +6,23 @@ from typing import Any
 import keras
 from keras import ops
 
-from dt_core.neural.banded import banded_call, suits_band
+from dt_core.neural.banded import banded_call, convolve, suits_band
+from dt_core.neural.batch_norm import by_rows, has_few_channels
+from dt_core.neural.merged import merge_filters
+
+_FEW_FILTERS = 32
 
 
 def speed_up(model: Any) -> None:
     kernels = {
         suits_band: banded_call,
         _spans_height: _spatial_filter,
-        _has_few_channels: _batch_norm,
+        _is_small_separable: _as_one_convolution,
+        has_few_channels: by_rows,
         _is_plain_gru: _gru,
     }
-    for layer in model.layers:
+    merged = merge_filters(model)
+    for layer in (layer for layer in model.layers if layer not in merged):
         for suits, call in kernels.items():
             if suits(layer):
                 layer.call = partial(call, layer)
@@ -41,31 +47,17 @@ def _spatial_filter(layer: Any, inputs: Any) -> Any:
     return layer.activation(outputs if layer.bias is None else outputs + layer.bias)
 
 
-def _has_few_channels(layer: Any) -> bool:
-    if type(layer) is not keras.layers.BatchNormalization or layer.renorm or not (layer.center and layer.scale):
+def _is_small_separable(layer: Any) -> bool:
+    if type(layer) is not keras.layers.SeparableConv2D:
         return False
-    shape = layer.input.shape
-    is_last = len(shape) > 2 and layer.axis in (-1, len(shape) - 1) and None not in shape[1:]
-    return is_last and shape[-1] < 64 and layer.compute_dtype == "float32"
+    is_plain = (layer.data_format, layer.depth_multiplier, layer.dilation_rate) == ("channels_last", 1, (1, 1))
+    return is_plain and layer.kernel_size[0] == 1 and layer.filters <= _FEW_FILTERS
 
 
-def _batch_norm(layer: Any, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
-    """On rows of many positions, since broadcasting over a few channels is slow."""
-    if mask is not None or not (training and layer.trainable):
-        return type(layer).call(layer, inputs, training, mask)
-    width, channels = inputs.shape[-2:]
-    rows = ops.reshape(inputs, (-1, width * channels))
-
-    def channel_means(values: Any) -> Any:
-        return ops.mean(ops.reshape(ops.mean(values, axis=0), (width, channels)), axis=0)
-
-    mean = channel_means(rows)
-    centred = rows - ops.tile(mean, [width])
-    variance = channel_means(ops.square(centred))
-    for moving, value in ((layer.moving_mean, mean), (layer.moving_variance, variance)):
-        moving.assign(moving * layer.momentum + value * (1 - layer.momentum))
-    gain = layer.gamma * ops.rsqrt(variance + layer.epsilon)
-    return ops.reshape(centred * ops.tile(gain, [width]) + ops.tile(layer.beta, [width]), (-1, *inputs.shape[1:]))
+def _as_one_convolution(layer: Any, inputs: Any) -> Any:
+    """More arithmetic, but a depthwise convolution's gradient is many times slower than an ordinary one's."""
+    kernel = layer.depthwise_kernel * layer.pointwise_kernel
+    return layer.activation(convolve(inputs, kernel, layer.bias, layer.strides, layer.padding))
 
 
 def _is_plain_gru(layer: Any) -> bool:
@@ -86,9 +78,8 @@ def _gru(layer: Any, sequences: Any, initial_state: Any = None, mask: Any = None
     driven = ops.matmul(ops.transpose(sequences, (1, 0, 2)), cell.kernel) + input_bias
 
     def step(state: Any, given: Any) -> tuple[Any, Any]:
-        (z, r, h), (own_z, own_r, own_h) = (
-            ops.split(part, 3, axis=1) for part in (given, ops.matmul(state, recurrent) + recurrent_bias)
-        )
+        z, r, h = ops.split(given, 3, axis=1)
+        own_z, own_r, own_h = ops.split(ops.matmul(state, recurrent) + recurrent_bias, 3, axis=1)
         fresh = cell.activation(h + cell.recurrent_activation(r + own_r) * own_h)
         state = fresh + cell.recurrent_activation(z + own_z) * (state - fresh)
         return state, state

@@ -34,6 +34,9 @@ class Fold:
         self.layout = features.layout
         self.n_features = features.matrix.shape[1]
 
+    def __len__(self) -> int:
+        return len(self._features.matrix)
+
     @classmethod
     def unscaled(cls, matrix: np.ndarray, layout: Layout, train: np.ndarray) -> "Fold":
         """For values that are preprocessed already."""

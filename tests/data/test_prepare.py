@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import signal, stats
+from scipy.signal import resample_poly
 from support import BY_RUN, analysis, blobs
 
 from dt_core.errors import InputError
@@ -60,6 +61,13 @@ def test_resample_crop_and_transpose_carry_the_axes(order):
     assert data.axes.names == ("time", "channel")
     np.testing.assert_allclose(data.axes.times, np.arange(16) / 25, atol=1e-9)
     np.testing.assert_allclose(data.samples[3, :, 1], np.sin(2 * np.pi * 3 * data.axes.times), atol=0.06)
+
+
+@pytest.mark.parametrize("n", [3, 300])
+def test_few_epochs_and_many_are_resampled_as_scipy_does(n):
+    samples = np.random.default_rng(0).standard_normal((n, 2, len(TIMES))).cumsum(axis=-1)
+    data = DTData(samples, None, AXES, prepare=[{"step": "resample", "hz": 40}])
+    np.testing.assert_allclose(data.samples, resample_poly(samples, 2, 5, axis=2, padtype="line"), atol=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,11 @@ from scipy.stats import pearsonr, spearmanr
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.metrics import log_loss
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.class_weight import compute_sample_weight
-from support import BY_RUN, analysis, blobs, class_scores, classic
+from support import BY_RUN, analysis, blobs, class_scores, classic, first_fit
 
 
 def plain_loop(samples, attributes, scores_of, axis=None):
@@ -74,6 +75,40 @@ def test_scores_equal_the_plain_loop_on_unequal_classes(name, features, classes,
     expected = plain_loop(samples, attributes, reference, 0 if per == "feature" else None)
     np.testing.assert_allclose(class_scores(result), expected, atol=tolerance)
     assert not result.warnings
+
+
+def test_the_svm_on_many_more_samples_than_features():
+    samples, attributes = blobs(n=900, features=5, runs=2)
+    result = analysis((samples, attributes), classic("SVM", C=0.5), **BY_RUN).run()
+    np.testing.assert_allclose(class_scores(result), plain_loop(samples, attributes, REFERENCES["SVM"][1]), atol=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_logistic_regression_gets_as_near_its_optimum_as_scikit_learn(seed):
+    rng = np.random.default_rng(seed)
+    features, classes, cost = [3, 30, 400][seed % 3], 2 + seed % 4, [0.01, 1, 100, 1e4][seed // 3]
+    samples, attributes = blobs(n=120, features=features, classes=classes, effect=1.5 / features**0.5)
+    samples = (samples + rng.normal(0, 3, (120, 1))) * rng.lognormal(0, 1.5, features) + 50
+    model = classic("logistic", C=cost)
+    fit = first_fit(analysis((samples, attributes), model, scaling_method="none", balance="none", **BY_RUN).plan())
+    rule, train = fit.fitted.standalone(fit.lesson.fold), fit.lesson.train
+    centred = samples[train.rows] - 50  # or scikit-learn would not converge
+    theirs = LogisticRegression(C=cost, max_iter=10**4).fit(centred, train.labels)
+
+    def objective(probabilities, weights):
+        return cost * log_loss(train.labels, probabilities, normalize=False) + (weights**2).sum() / 2
+
+    ours = objective(rule.apply(samples[train.rows]).scores, rule.weights)
+    assert ours <= objective(theirs.predict_proba(centred), theirs.coef_) * (1 + 1e-5) and not rule.warnings
+
+
+def test_naive_bayes_stands_alone_as_scikit_learn_s():
+    samples, attributes = blobs()
+    samples[:, 0] = 1e6
+    fit = first_fit(analysis((samples, attributes), "GNB", scaling_method="none", **BY_RUN).plan())
+    expected = GaussianNB().fit(samples[fit.split.train], fit.lesson.train.labels).predict_proba(samples)
+    np.testing.assert_allclose(fit.fitted.standalone(fit.lesson.fold).predict_proba(samples), expected, atol=1e-8)
+    np.testing.assert_allclose(fit.fitted.predict(fit.lesson.fold, np.arange(72)).scores, expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("n", [8, 40])

@@ -71,6 +71,26 @@ def test_tuned_paths_equal_the_general_loop(kind, data, settings, monkeypatch):
     assert not tuned.warnings
 
 
+@pytest.mark.parametrize("kind", ["SVM", "LinearSVM", "ridge", "regression"])
+@pytest.mark.parametrize(("n", "features"), [(24, 90), (420, 12)], ids=["few samples", "many samples"])
+def test_tuned_paths_equal_the_general_loop_at_other_sizes(kind, n, features, monkeypatch):
+    samples, attributes = blobs(n=n, features=features, classes=3 if n < 100 else 2, runs=2, effect=0.2)
+    data = DTData(
+        samples.reshape(n, -1, 3),
+        attributes | {"age": samples[:, 0] + np.arange(n) % 5},
+        {"names": ["channel", "time"], "times": [0, 1, 2]},
+    )
+    target = {"regress_over": "age"} if kind == "regression" else {"metric": "auc"}
+    model = {"regression": RIDGE_REGRESSION, "SVM": classic("SVM", tol=1e-6)}.get(kind, kind)
+    job = analysis(data, model, map=TIME, permutations=15, **target, **BY_RUN)
+    tuned = job.run()
+    monkeypatch.setattr(Plan, "is_tuned_map", False)
+    general = job.run()
+    tolerance = 2e-3 if "SVM" in kind else 1e-9
+    np.testing.assert_allclose(tuned.map.value, general.map.value, atol=tolerance)
+    np.testing.assert_allclose(tuned.null.value, general.null.value, atol=tolerance)
+
+
 @pytest.mark.parametrize(
     ("model", "settings"),
     [

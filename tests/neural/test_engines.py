@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from support import ROOT
 
+from dt_core.neural.architectures import ARCHITECTURES
 from dt_core.neural.augment import Augmenter
 from dt_core.neural.cpu_kernels import speed_up
 from dt_core.neural.devices import engines
@@ -57,6 +58,39 @@ CASES = {
         ],
         lambda: keras.optimizers.SGD(0.1),
     ),
+    "merged with normalisation": (
+        [
+            layer("Reshape", target_shape=[4, 20, 1]),
+            layer("Conv2D", filters=3, kernel_size=[1, 6], padding="same", use_bias=False),
+            layer("BatchNormalization", momentum=0.5),
+            layer("DepthwiseConv2D", kernel_size=[4, 1], depth_multiplier=2, depthwise_constraint="max_norm(0.5)"),
+            layer("SeparableConv2D", filters=4, kernel_size=[1, 4], padding="same", activation="elu"),
+            layer("Flatten"),
+            OUTPUT,
+        ],
+        lambda: keras.optimizers.SGD(0.1),
+    ),
+    "merged": (
+        [
+            layer("Reshape", target_shape=[4, 20, 1]),
+            layer("Conv2D", filters=3, kernel_size=[1, 4], padding="same", bias_initializer="ones"),
+            layer("Conv2D", filters=2, kernel_size=[4, 1], activation="tanh", kernel_regularizer="l2"),
+            layer("Flatten"),
+            OUTPUT,
+        ],
+        lambda: keras.optimizers.Adam(0.01, beta_1=0.8, weight_decay=0.1, clipnorm=0.5),
+    ),
+    "not merged, since another layer reads between": (
+        [
+            layer("Reshape", target_shape=[4, 20, 1]),
+            layer("Conv2D", filters=3, kernel_size=[1, 4], name="temporal"),
+            layer("Conv2D", filters=3, kernel_size=[4, 1], name="spatial"),
+            layer("Concatenate", axis=1, inputs=["temporal", "spatial"]),
+            layer("Flatten"),
+            OUTPUT,
+        ],
+        lambda: keras.optimizers.SGD(0.1),
+    ),
     "recurrent": (
         [layer("Bidirectional", layer=layer("GRU", units=3)), OUTPUT],
         lambda: keras.optimizers.RMSprop(0.01),
@@ -68,7 +102,10 @@ CASES = {
 def test_training_equals_fit_with_a_short_last_batch(case):
     layers, new_optimizer = CASES[case]
     rng = np.random.default_rng(0)
-    data = [rng.standard_normal((37, 4, 20), np.float32), rng.integers(3, size=37).astype(np.float32)]
+    data = [
+        rng.standard_normal((37, 4, 20), np.float32) + np.linspace(0, 1, 20, dtype=np.float32),
+        rng.integers(3, size=37).astype(np.float32),
+    ]
     data.append(rng.uniform(0.5, 2, 37).astype(np.float32))
     keras.utils.set_random_seed(0)
     ours, theirs, optimizer = (
@@ -107,18 +144,38 @@ def test_training_equals_fit_with_a_short_last_batch(case):
 def test_banded_convolution_equals_keras(seed):
     rng = np.random.default_rng(seed)
     rank, channels_first = 1 + seed % 2, seed % 3 == 0
-    window = [int(rng.integers(1, 5)), int(rng.integers(3, 12))][-rank:]
+    channels = 1 if seed % 4 < 2 else int(rng.integers(2, 6))
+    window = [int(rng.integers(1, 5)), int(rng.integers(3, 12)) + 12 * (channels > 1)][-rank:]
     size = [taps + int(rng.integers(30)) for taps in window]
     spec = layer(f"Conv{rank}D", filters=3, kernel_size=window, strides=rng.integers(1, 5, rank).tolist())
     spec |= {"padding": str(rng.choice(["same", "valid"])), "bias_initializer": "random_normal", "use_bias": seed > 3}
     model = build_network(
-        [spec], Form((1, *size) if channels_first else (*size, 1)), "channels_first" if channels_first else None
+        [spec],
+        Form((channels, *size) if channels_first else (*size, channels)),
+        "channels_first" if channels_first else None,
     )
     inputs = rng.standard_normal((2, *model.input_shape[1:]), np.float32)
     expected = np.asarray(model(inputs))
     speed_up(model)
     assert "call" in vars(model.layers[1])
     np.testing.assert_allclose(np.asarray(model(inputs)), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "level"), [("EEGNet", (5, 64), 0), ("EEGNet", (1, 41), 300), ("ShallowConvNet", (5, 70), 0)]
+)
+def test_merged_filters_equal_keras_on_the_ready_networks(name, shape, level):
+    form = Form(shape, ("channel", "time"), hz=128)
+    layers = [spec for spec in ARCHITECTURES[name](form)[:-1] if spec["layer_type"] != "Dropout"]
+    plain, merged = build_network(layers, form, None), build_network(layers, form, None)
+    merged.set_weights(plain.get_weights())
+    speed_up(merged)
+    assert merged.get_layer("temporal").call(7) == 7
+    inputs = np.random.default_rng(0).standard_normal((9, *shape), np.float32).cumsum(axis=-1) + level
+    for training in (True, False):
+        expected = np.asarray(plain(inputs, training=training))
+        tolerance = 1e-4 * np.abs(expected).max()
+        np.testing.assert_allclose(np.asarray(merged(inputs, training=training)), expected, atol=tolerance)
 
 
 @pytest.mark.skipif(keras.backend.backend() == "jax", reason="this is the run that the test starts")
