@@ -10,15 +10,9 @@ from typing import Any
 from dt_core.data.parts import Part
 from dt_core.data.paths import Found
 from dt_core.errors import InputError, listing, located, log
-from dt_core.execution.cutting import all_tasks, identity_of, pattern_task
-from dt_core.execution.plan import Loop, Plan, Recipe
-from dt_core.execution.planning import Subset, check_group_map, model_layout, permutation_notes, plan_loop
 from dt_core.execution.scheduler import Progress, Run, Work, records_of, run_to_end
 from dt_core.execution.shards import Shard
 from dt_core.execution.store import Store
-from dt_core.execution.subsets import cut_subsets, files_for
-from dt_core.execution.tasks import PatternRecord
-from dt_core.execution.transfer import pretraining_plan, pretraining_tasks, saved_start, with_starts
 from dt_core.job.reading import set_path
 from dt_core.job.rules import (
     FOR_NETWORKS,
@@ -31,11 +25,17 @@ from dt_core.job.schema import Settings, section_schema, with_defaults
 from dt_core.job.section import Section
 from dt_core.job.variants import grid
 from dt_core.neural.form import Form
+from dt_core.planning.loops import Subset, check_group_map, model_layout, permutation_notes, plan_loop
+from dt_core.planning.plan import Loop, Plan, Recipe
+from dt_core.planning.subsets import cut_subsets, files_for
 from dt_core.preprocessing.steps import with_scaling
 from dt_core.results.comparison import OUTLINE
 from dt_core.results.map_result import MapResult
 from dt_core.results.result import Result
 from dt_core.splits.leaks import check_samples
+from dt_core.tasks.cutting import all_tasks, identity_of, pattern_task
+from dt_core.tasks.fits import PatternRecord
+from dt_core.tasks.transfer import pretraining_plan, pretraining_tasks, saved_start, with_starts
 from dt_data import DTData
 from dt_model import DTModel
 from dt_output import DTOutput
@@ -159,12 +159,10 @@ class DTAnalysis(Section):
         return result
 
     def _cdr_plan(self, settings: Settings) -> Plan:
-        from dt_core.execution.cdr_planning import plan_cdr_loop
+        from dt_core.planning.cdr import plan_cdr_loop
 
-        parts, recipes = (
-            list(self.data.parts(settings.get("loop_over"))),
-            [Recipe(self.model.learner(settings, 0), "none", [], {})],
-        )
+        parts = list(self.data.parts(settings.get("loop_over")))
+        recipes = [Recipe(self.model.learner(settings, 0), "none", [], {})]
         if parts[0].layout.axes.events is None:
             raise InputError('data: a formula needs events and responses. Use "loader": "time_series".')
         if "time" not in parts[0].attributes or self.data.prepare:

@@ -20,6 +20,9 @@ from dt_core.files import file_digest
 from dt_core.job.schema import Settings
 from dt_core.job.section import Section
 
+# A loader's other arguments may pick other samples from the same files, but these do not.
+_SAME_ROWS = ("path", "images", "mask", "attributes", "axes", "times", "picks", "filter", "baseline", "tmin", "tmax")
+
 
 class DTData(Section):
     """Arrays in memory, `DTData(samples, attributes)`, or the keys of a job's `data` section.
@@ -86,26 +89,10 @@ class DTData(Section):
         if isinstance(origin, Dataset):
             return ""
         files = [file_digest(path) for source in origin.calls for path in source.inputs[:1] if path.is_file()]
-        # Other arguments may pick other samples from the same files, but these do not.
-        same_rows = (
-            "path",
-            "images",
-            "mask",
-            "attributes",
-            "axes",
-            "times",
-            "picks",
-            "filter",
-            "baseline",
-            "tmin",
-            "tmax",
-        )
-        named = (
-            origin.params
-            if isinstance(origin.params, dict)
-            else dict(zip(origin.loader.parameters(), origin.params, strict=False))
-        )
-        others = sorted((key, repr(value)) for key, value in named.items() if key not in same_rows)
+        named = origin.params
+        if not isinstance(named, dict):
+            named = dict(zip(origin.loader.parameters(), named, strict=False))
+        others = sorted((key, repr(value)) for key, value in named.items() if key not in _SAME_ROWS)
         return hashlib.sha256(repr((files, others)).encode()).hexdigest() if files else ""
 
     def load(self) -> Dataset:

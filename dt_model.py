@@ -173,8 +173,8 @@ class DTModel(Section):
         blends = any(analysis["backend_options"]["augment"].get(key) for key in ("mixup", "label_smoothing"))
         misfits = {"regression": not n_classes, 'a "loss"': "loss" in options, "mixup or label smoothing": blends}
         misfits["batches under 4"] = analysis["backend_options"]["batch_size"] < 4
-        for misfit in (name for name, applies in misfits.items() if applies and paired):
-            raise InputError(f"model.paired: this cannot go with {misfit}.")
+        if paired and any(misfits.values()):
+            raise InputError(f"model.paired: this cannot go with {next(filter(misfits.get, misfits))}.")
 
         def build(form: Form, n_classes: int) -> Any:
             if custom is None and "builder" not in settings:

@@ -11,7 +11,6 @@ from typing import Any
 import pandas as pd
 
 from dt_core.errors import DelineateError, InputError, listing, log
-from dt_core.execution.plan import Plan
 from dt_core.execution.shards import Shard
 from dt_core.execution.store import STORE_FOLDER, Manifest, Store
 from dt_core.files import write_json
@@ -19,6 +18,7 @@ from dt_core.job.rules import AFTER_TRAINING
 from dt_core.job.schema import Settings, section_schema
 from dt_core.job.section import Section
 from dt_core.names import portable
+from dt_core.planning.plan import Plan
 from dt_core.results.attachments import Attachment, attachments
 from dt_core.results.comparison import OUTLINE
 from dt_core.results.confirmations import record_confirmation
@@ -196,10 +196,8 @@ class DTOutput(Section):
 
     def _make_room(self, earlier: Manifest | None, wanted: Manifest) -> Manifest:
         """Returns the manifest, with all the files that this work owns."""
-        own_store, names = (
-            Path(STORE_FOLDER, self.stem),
-            list(dict.fromkeys([*(earlier.files if earlier else ()), *wanted.files])),
-        )
+        own_store = Path(STORE_FOLDER, self.stem)
+        names = list(dict.fromkeys([*(earlier.files if earlier else ()), *wanted.files]))
         if earlier is None:
             damaged = (self.folder / own_store / "manifest.json").exists()
             reason = (

@@ -62,7 +62,7 @@ def _saga_and_objectives(features, per_class, splits):
     from joblib import Parallel, delayed
     from sklearn.linear_model import LogisticRegression
 
-    from dt_core.execution.fitting import Workload
+    from dt_core.tasks.workload import Workload
 
     samples, attributes, _ = benchmark(features, per_class)
     labels = np.unique(attributes["category"], return_inverse=True)[1]

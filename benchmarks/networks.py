@@ -59,7 +59,7 @@ NETWORKS = {
 
 
 EPOCH = Form((32, 128), ("channel", "time"), hz=128)
-for _name in ("EEGNet", "GRU"):
+for _name in ("EEGNet", "ShallowConvNet", "GRU"):
     NETWORKS[f"{_name}, 400 × 32 × 128"] = [*ARCHITECTURES[_name](EPOCH)[:-1], HEAD[-1]]
 
 
@@ -72,8 +72,8 @@ def _ours(name):
     """Compiling the graph is in the time; importing Keras is not."""
     analysis = analysis_of(*_data(name), {"layers": NETWORKS[name]}, SETTINGS)
     splits = [(split.train, split.test) for split in analysis.plan().loops[0].splits[0]]
-    seconds, fits = timed(lambda: analysis.run().acc_summary, repeats=1 if name.startswith(("EEGNet", "GRU")) else 3)
-    count = 1 if name.startswith("EEGNet") else BASELINE_FOLDS  # its baseline takes a minute a fold
+    seconds, fits = timed(lambda: analysis.run().acc_summary, repeats=1 if name.startswith(tuple(ARCHITECTURES)) else 3)
+    count = 1 if name.startswith(("EEGNet", "Shallow")) else BASELINE_FOLDS  # their baselines take a minute a fold
     return seconds / FOLDS, fits["accuracy"][:count].mean(), splits[:count]
 
 
@@ -112,11 +112,34 @@ def _keras(name, splits, steps_per_execution):
     return seconds / len(splits), accuracy
 
 
+def _operations(name):
+    """Of one fit, as the layers are written: three products for each, or two for the first."""
+    from dt_core.neural.layers import build_network
+
+    samples = _data(name)[0]
+    products = []
+    for layer in build_network(NETWORKS[name], Form(samples.shape[1:]), None).layers:
+        positions = np.prod(layer.output.shape[1:-1])
+        products += [positions * np.prod(weights.shape) for weights in layer.weights if len(weights.shape) > 1]
+    return 2 * (3 * sum(products) - products[0]) * len(samples) * (FOLDS - 1) / FOLDS * EPOCHS
+
+
+def _matrix_rate():
+    """Operations per second in single precision, on all cores."""
+    matrix = np.ones((4000, 4000), np.float32)
+    return 2 * len(matrix) ** 3 / min(timed(lambda: matrix @ matrix)[0] for _ in range(4))
+
+
 def networks(*words: str) -> Iterator[Comparison]:
     for name, layers in NETWORKS.items():
         if words and not name.startswith(words):
             continue
         seconds, accuracy, splits = apart(_ours, name)
+        rate, peak = apart(_operations, name) / seconds, apart(_matrix_rate)
+        print(
+            f"{name}: {rate / 1e9:.0f} GFLOP/s, {rate / peak:.0%} of a large product's {peak / 1e9:.0f}",
+            file=sys.stderr,
+        )
         command = whole_command(*_data(name), {"layers": layers}, SETTINGS)
         steps_per_epoch = -(-len(splits[0][0]) // 32)
         baselines = {

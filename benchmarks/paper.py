@@ -47,10 +47,11 @@ def _run(folder, name):
         "data": {"loader_params": {"path": "samples.npy", "sample_axis": 0}, "attributes": "labels.csv"},
         "model": MODELS[name],
         "analysis": {"classify_over": "category", "xval_type": "single"},
-        "output": {"output_file_types": []},
+        "output": {"output_file_types": ["metadata"]},
     }
     Path(folder, f"{name}.json").write_text(json.dumps(job))
     seconds, peak = measured([sys.executable, str(ROOT / "delineate.py"), f"{name}.json", "--quiet"], folder)
+    assert "converge" not in Path(folder, f"results/{name}_metadata.tsv").read_text()
     accuracy = pd.read_csv(Path(folder, f"results/{name}_summary.tsv"), sep="\t")["value"][0]
     return f"{seconds:.1f} s, {peak / 1024:.1f} GB, {accuracy:.2f}"
 

@@ -2,9 +2,11 @@
 
 import difflib
 import logging
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 
 log = logging.getLogger("delineate")
@@ -71,6 +73,12 @@ def unknown(kind: str, wrong: object, allowed: Iterable[object]) -> InputError:
     return InputError(f'there is no {kind} "{wrong}". {suggestion(wrong, allowed)}Choose from: {listing(allowed, 30)}.')
 
 
+def require_known(kind: str, given: Iterable[object], allowed: Collection[object]) -> None:
+    for name in given:
+        if name not in allowed:
+            raise unknown(kind, name, allowed)
+
+
 def shape_text(shape: Iterable[object]) -> str:
     return " × ".join(str(size) for size in shape)
 
@@ -79,6 +87,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        raise InputError(
-            f'this job needs {error.name}. In the toolbox\'s folder, run: python -m pip install ".[{extra}]"'
-        ) from error
+        # The name is no use in a checkout that was never installed, since no package index has the toolbox.
+        root = Path(__file__).resolve().parents[1]
+        wanted = f'-e "{root}[{extra}]"' if (root / "sample_jobs").is_dir() else f'"delineate-toolbox[{extra}]"'
+        raise InputError(f"this needs {error.name}. Run: {sys.executable} -m pip install {wanted}") from error

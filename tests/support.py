@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from dt_analysis import DTAnalysis
-from dt_core.execution.fitting import Workload
+from dt_core.tasks.workload import Workload
 from dt_data import DTData
 from dt_model import DTModel
 

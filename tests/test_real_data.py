@@ -1,4 +1,4 @@
-"""Reference scores from plain scikit-learn 1.9.1 on public recordings."""
+"""Reference scores from plain scikit-learn 1.9.1 on public recordings, with logistic regression run to convergence."""
 
 import pytest
 from support import BY_RUN, analysis, score
@@ -12,7 +12,7 @@ def haxby(real_data):
 
 
 @pytest.mark.parametrize(
-    ("kind", "expected"), {"SVM": 0.5926, "LDA": 0.7292, "logistic": 0.6539, "ridge": 0.5174}.items()
+    ("kind", "expected"), {"SVM": 0.5926, "LDA": 0.7292, "logistic": 0.6597, "ridge": 0.5174}.items()
 )
 def test_haxby_reference_scores(haxby, kind, expected):
     assert score(analysis(haxby, kind, **BY_RUN).run()) == pytest.approx(expected, abs=0.005)

@@ -12,10 +12,8 @@ _ALIVE = 0.005  # of a curve's peak
 def response_curve(term: Term, values: np.ndarray, lags: np.ndarray, basis: Basis) -> tuple[np.ndarray, np.ndarray]:
     """For a term with one convolution: the change per unit of its predictor; and parameters × lags."""
     ((_, curve),) = term.convolved
-    table, slopes = (
-        curve.shape.with_slopes(values[None, curve.span], lags, basis)[0],
-        np.zeros((len(values), len(lags))),
-    )
+    table = curve.shape.with_slopes(values[None, curve.span], lags, basis)[0]
+    slopes = np.zeros((len(values), len(lags)))
     table = np.where(np.isfinite(table[0]), table, np.nan)  # a gamma may be infinite at zero
     slopes[term.coefficient], slopes[curve.span] = table[0], values[term.coefficient] * table[1:]
     return values[term.coefficient] * table[0], slopes

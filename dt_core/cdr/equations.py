@@ -47,9 +47,8 @@ class Equations:
         self._blocks, self._border = np.empty((0, 0, 0)), np.empty((0, 0, len(self._dense)))
         if self._largest >= 0:
             main = groupings[self._largest]
-            self._blocks = _with_fixed(main, main.slopes).reshape(*self._shapes[self._largest], -1) + np.diag(
-                main.precision
-            )
+            blocks = _with_fixed(main, main.slopes).reshape(*self._shapes[self._largest], -1)
+            self._blocks = blocks + np.diag(main.precision)
             border = np.hstack([_with_fixed(main, slopes), *(_crossed(main, other) for other in others)])
             self._border = border.reshape(*self._shapes[self._largest], len(self._dense))
         self._n_fixed = len(slopes)
@@ -73,9 +72,8 @@ class Equations:
     def _eliminate(self, damping: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         def damped(matrix: np.ndarray) -> np.ndarray:
             diagonal = np.diagonal(matrix, 0, -2, -1)
-            return matrix + np.where(diagonal > 0, (damping + _JITTER) * diagonal, 1)[..., None] * np.eye(
-                matrix.shape[-1]
-            )
+            added = np.where(diagonal > 0, (damping + _JITTER) * diagonal, 1)
+            return matrix + added[..., None] * np.eye(matrix.shape[-1])
 
         inverse_blocks = np.linalg.inv(damped(self._blocks))
         carried = inverse_blocks @ self._border
@@ -100,10 +98,8 @@ def _with_fixed(grouping: Grouping, slopes: np.ndarray) -> np.ndarray:
 
 
 def _crossed(one: Grouping, other: Grouping) -> np.ndarray:
-    cells, sums = (
-        one.codes * other.count + other.codes,
-        np.zeros((one.count, len(one.slopes), other.count, len(other.slopes))),
-    )
+    cells = one.codes * other.count + other.codes
+    sums = np.zeros((one.count, len(one.slopes), other.count, len(other.slopes)))
     for first, second in np.ndindex(len(one.slopes), len(other.slopes)):
         products = np.bincount(cells, one.slopes[first] * other.slopes[second], one.count * other.count)
         sums[:, first, :, second] = products.reshape(one.count, other.count)

@@ -49,7 +49,6 @@ Product = tuple[Variable | Convolution, ...]  # the empty one is the intercept
 
 @dataclass(frozen=True)
 class Formula:
-    text: str
     responses: tuple[Variable, ...]
     terms: tuple[Product, ...]
     random: dict[str, tuple[Product, ...]]  # by grouping column
@@ -99,9 +98,8 @@ class _Parser:
         terms = self._model(at_top=True)
         if self._peek():
             self._fail('expected "+" or the end.' + ' To remove the intercept, add "+ 0".' * (self._peek()[0] == "-"))
-        formula = Formula(
-            self._text, responses, tuple(terms), {k: tuple(_distinct(v)) for k, v in self._random.items()}
-        )
+        random = {grouping: tuple(_distinct(own)) for grouping, own in self._random.items()}
+        formula = Formula(responses, tuple(terms), random)
         _check(formula)
         return formula
 

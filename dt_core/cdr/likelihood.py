@@ -44,7 +44,7 @@ class ResponseFitter:
             own = rows_for(mean, self._rows)
             compression = self._unweighted if own is self._rows else Compression(own, None, allowed=True)
             problem = compression.problem(distribution.target(values) - offset)
-            start = warm or first_guess(mean, problem, _n_levels(own), known_dispersion=False)
+            start = warm or first_guess(mean, problem, known_dispersion=False)
             first = solve(mean, problem, start, known_dispersion=False)
             spread = np.log(first.dispersion) / 2
             if len(structures) == 2 and rows_for(structures[1], self._rows) is not self._rows:
@@ -70,14 +70,12 @@ class ResponseFitter:
             before = likelihood
             for which in (*range(1, len(structures)), 0):
                 structure, old, own_offset = structures[which], estimates[which], offset * (which == 0)
-                rows, (residuals, weights) = (
-                    rows_for(structure, self._rows),
-                    self._distribution.working(values, etas, which),
-                )
+                rows = rows_for(structure, self._rows)
+                residuals, weights = self._distribution.working(values, etas, which)
                 problem = Compression(rows, weights, allowed=self._compressible).problem(
                     etas[which] + residuals - own_offset
                 )
-                start = old or first_guess(structure, problem, _n_levels(rows), known_dispersion=True)
+                start = old or first_guess(structure, problem, known_dispersion=True)
                 new = solve(structure, problem, start, known_dispersion=True, steps=_STEPS_PER_CYCLE)
                 for _ in range(_MOST_HALVINGS):
                     etas[which] = predictors_of([structure], [new], self._rows, own_offset)[0]
@@ -92,7 +90,3 @@ class ResponseFitter:
             if settled := abs(likelihood - before) < 0.001 + 1e-6 * len(values):
                 break
         return [replace(estimate, converged=bool(settled)) for estimate in estimates if estimate]
-
-
-def _n_levels(rows: Rows) -> list[int]:
-    return (rows.levels.max(axis=0) + 1).tolist()

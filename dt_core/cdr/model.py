@@ -98,11 +98,8 @@ class Inputs:
     def design(self, chosen: np.ndarray, basis: Basis) -> Design:
         require_memory(12 * len(chosen) * len(self.structure.predictors) * basis.width, "the convolved predictors")
         widest_first = np.argsort([-len(own) for own in self.structure.random], kind="stable").astype(np.intp)
-        order = chosen[
-            np.lexsort(
-                (self.timeline.times[chosen], self.timeline.series[chosen], *self.levels[chosen].T[widest_first[::-1]])
-            )
-        ]
+        keys = (self.timeline.times[chosen], self.timeline.series[chosen], *self.levels[chosen].T[widest_first[::-1]])
+        order = chosen[np.lexsort(keys)]
         windows = self.timeline.windows(order, basis.window, self.recipe.history_length)
         basis = basis if basis.mass else basis.weighed(windows)
         return Design(

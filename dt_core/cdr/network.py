@@ -54,9 +54,8 @@ class Ensemble:
         return curves.transpose(2, 0, 1) @ basis.at(lags, N_SPLINES)
 
     def predict(self, inputs: Inputs, design: Design) -> np.ndarray:
-        curves = self.curves(inputs.predictors[:, self.columns], inputs.timeline.event_clock).mean(
-            axis=2, keepdims=True
-        )
+        by_member = self.curves(inputs.predictors[:, self.columns], inputs.timeline.event_clock)
+        curves = by_member.mean(axis=2, keepdims=True)
         return _summed(design.windows, design.rows.basis.window, curves)[:, 0]
 
 
@@ -131,9 +130,8 @@ def train_network(
 
     def errors(batch: _Batch) -> tuple[np.ndarray, np.ndarray]:
         padded = features[np.pad(batch.events, (0, width - len(batch.events)))]  # one size, so one compilation
-        return padded, (
-            gain * _summed(batch.windows, window, model.predict_on_batch(padded)) - residuals[batch.rows, None]
-        ) / noise
+        predicted = gain * _summed(batch.windows, window, model.predict_on_batch(padded))
+        return padded, (predicted - residuals[batch.rows, None]) / noise
 
     best, least, waited = model.get_weights(), np.full(sizes[2], np.inf), np.zeros(sizes[2])
     for _ in range(_MOST_EPOCHS):

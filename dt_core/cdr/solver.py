@@ -85,8 +85,9 @@ class Compression:
         return Problem(rows, small, 1.0, max(total - small @ small, 1e-13 * total), len(target))
 
 
-def first_guess(structure: Structure, problem: Problem, n_levels: list[int], *, known_dispersion: bool) -> Estimate:
+def first_guess(structure: Structure, problem: Problem, *, known_dispersion: bool) -> Estimate:
     """The families' starts, at whichever time scale fits best, with least-squares coefficients."""
+    n_levels = problem.rows.levels.max(axis=0) + 1
     effects = [np.zeros((count, len(own))) for count, own in zip(n_levels, structure.random, strict=True)]
     bent = [n for curve in structure.curves if not isinstance(curve.shape, FreeShape) for n in curve.span]
     linear, best = np.setdiff1d([term.coefficient for term in structure.terms], structure.pinned).astype(np.intp), None
@@ -138,10 +139,8 @@ def solve(
             return replace(estimate, converged=False)
         covariance = np.zeros((structure.size,) * 2)
         covariance[np.ix_(free, free)] = inverse
-        earlier, (estimate, freedoms) = (
-            freedoms,
-            _respread(structure, replace(trial, covariance=covariance), uncertainties),
-        )
+        earlier = freedoms
+        estimate, freedoms = _respread(structure, replace(trial, covariance=covariance), uncertainties)
         change = 0.0
         if not known_dispersion:
             used = len(free) - np.vdot(prior, covariance) + sum(freedoms[len(structure.curves) :])

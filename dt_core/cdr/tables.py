@@ -65,10 +65,8 @@ class Tables:
         """An event's effect by a predictor's value, less that at its mean; also with each other one high or low."""
         tables, inputs = [], self._training.inputs
         for part in (part for part in self._parts if part.network):
-            seen, usual = (
-                inputs.predictors[inputs.seen_events][:, part.network.columns],
-                np.array(part.network.centres[:-1]),
-            )
+            seen = inputs.predictors[inputs.seen_events][:, part.network.columns]
+            usual = np.array(part.network.centres[:-1])
             terms = [term for term in part.structure.terms if term.convolved and term.convolved[0][1].family == "NN"]
             varying = np.flatnonzero(np.ptp(seen, axis=0))
             for place in varying:
@@ -83,10 +81,8 @@ class Tables:
                     events = np.tile(usual, (len(values) + 1, 1))
                     events[:, other] = usual[other] if other == place else other_value
                     events[1:, place] = values
-                    members, steps = (
-                        part.network.at_lags(events, self._lags, self._basis),
-                        (values - usual[place])[:, None],
-                    )
+                    members = part.network.at_lags(events, self._lags, self._basis)
+                    steps = (values - usual[place])[:, None]
                     members = members[:, 1:] - members[:, :1]
                     interval = self._interval(
                         steps * curve + members.mean(axis=0), np.hypot(steps * error, members.std(axis=0, ddof=1))

@@ -59,12 +59,12 @@ def axes_difference(one: Axes, other: Axes, *, where_both_say: bool = False) -> 
     """What keeps them from being lined up. With `where_both_say`, order and extra columns do not."""
     if where_both_say:
         said = [key for key in ("times", "grid", "affine") if all(vars(axes)[key] is not None for axes in (one, other))]
-        one, other = (Axes(**{key: vars(axes)[key] for key in said}) for axes in (one, other))
+        one, other = one.only(said), other.only(said)
     if one.names != other.names:
         return "axes"
-    if one.grid != other.grid or not are_close(one.affine, other.affine, 1e-3):
+    if one.grid != other.grid or not _are_close(one.affine, other.affine, 1e-3):
         return "voxel grids (shape or affine)"
-    if not are_close(one.times, other.times, 1e-6):
+    if not _are_close(one.times, other.times, 1e-6):
         spans = (
             f"{len(t)} from {t[0]:g} to {t[-1]:g} s" if t is not None else "none" for t in (one.times, other.times)
         )
@@ -74,7 +74,7 @@ def axes_difference(one: Axes, other: Axes, *, where_both_say: bool = False) -> 
     return ""
 
 
-def are_close(one: np.ndarray | None, other: np.ndarray | None, tolerance: float) -> bool:
+def _are_close(one: np.ndarray | None, other: np.ndarray | None, tolerance: float) -> bool:
     if one is None or other is None:
         return one is other
     return one.shape == other.shape and np.allclose(one, other, rtol=0, atol=tolerance)

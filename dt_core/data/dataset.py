@@ -1,6 +1,6 @@
 """Samples with their attributes and axes, in the one form that the rest of the toolbox reads."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dt_core.errors import InputError, listing, shape_text, unknown
+from dt_core.errors import InputError, listing, require_known, shape_text
 from dt_core.names import match_name
 
 
@@ -47,6 +47,9 @@ class Axes:
             if (values := getattr(self, name)) is not None
         }
         return replace(self, **taken)
+
+    def only(self, keys: Iterable[str]) -> "Axes":
+        return Axes(**{key: getattr(self, key) for key in keys})
 
     def position(self, name: str) -> int | None:
         """Which of a sample's axes has this name."""
@@ -173,10 +176,8 @@ _AXES_TYPES: dict[str, Callable[[Any], Any]] = {
 
 def checked_axes(given: Any, shape: tuple[int, ...]) -> Axes:
     described = dict(vars(given) if isinstance(given, Axes) else given or {})
-    known = [field.name for field in fields(Axes)]
+    require_known("axes entry", described, [field.name for field in fields(Axes)])
     for key, value in described.items():
-        if key not in known:
-            raise unknown("axes entry", key, known)
         if value is not None:
             described[key] = _AXES_TYPES.get(key, lambda names: tuple(map(str, names)))(value)
     axes = Axes(**described)

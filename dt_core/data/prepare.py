@@ -12,7 +12,7 @@ import pandas as pd
 from dt_core.data.dataset import Dataset, column, complete_column, tidy_values
 from dt_core.data.parts import empty_features
 from dt_core.data.selection import matching_values, ordered_values
-from dt_core.errors import InputError, listing, located, log, unknown
+from dt_core.errors import InputError, listing, located, log, require_known
 from dt_core.machine import row_blocks
 from dt_core.names import as_list, grouping_names
 
@@ -34,10 +34,9 @@ def check_steps(steps: Sequence[Step]) -> None:
     for number, step in enumerate(steps):
         required, optional = _KEYS[step["step"]]
         with located(f"data.prepare.{number}"):
-            for key in step.keys() - {"step", "comment", *required, *optional}:
-                raise unknown(f"{step['step']} key", key, (*required, *optional))
-            for key in set(required) - step.keys():
-                raise InputError(f'{step["step"]} needs "{key}".')
+            require_known(f"{step['step']} key", sorted(step.keys() - {"step", "comment"}), (*required, *optional))
+            if missing := [key for key in required if key not in step]:
+                raise InputError(f'{step["step"]} needs "{missing[0]}".')
 
 
 def prepare(dataset: Dataset, steps: Sequence[Step], file_fields: Sequence[str], *, keep_given: bool) -> Dataset:

@@ -11,7 +11,7 @@ from typing import Any
 from dt_core.data.dataset import Dataset
 from dt_core.data.loading import Loader, find_loader, loader_for
 from dt_core.data.paths import Found, find_inputs, has_fields, look_for
-from dt_core.errors import InputError, listing, located, unknown
+from dt_core.errors import InputError, listing, located, require_known
 from dt_core.names import grouping_names
 
 Fields = dict[str, str]
@@ -93,9 +93,8 @@ def _main_path(params: Any) -> str:
 def _check_arguments(signature: inspect.Signature, params: Any, loader: Loader) -> None:
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
     by_name = isinstance(params, Mapping)
-    for key in params if by_name and not takes_any else ():
-        if key not in signature.parameters:
-            raise unknown("parameter", key, signature.parameters)
+    if by_name and not takes_any:
+        require_known("parameter", params, signature.parameters)
     try:
         signature.bind(**params) if by_name else signature.bind(*params)
     except TypeError as error:

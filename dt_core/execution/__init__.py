@@ -1,1 +1,1 @@
-"""Tasks, how they run, and where their records are kept."""
+"""Where tasks run, and where their records are kept."""

@@ -18,9 +18,9 @@ import cloudpickle
 import dt_core
 from dt_core.errors import InputError, RunError, import_extra, listing, located, log, unknown
 from dt_core.execution.shipment import Outcome, Shipment
-from dt_core.execution.tasks import Task
 from dt_core.job.reading import read_job_file
 from dt_core.machine import CORES_VARIABLE
+from dt_core.tasks.fits import Task
 
 _QUEUES = {"slurm": "SLURMCluster", "pbs": "PBSCluster", "sge": "SGECluster", "lsf": "LSFCluster"}
 _PRIVATE = "127.0.0.1:0"  # Dask always serves some HTTP; this keeps it off the network

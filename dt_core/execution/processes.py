@@ -17,8 +17,8 @@ from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from dt_core.errors import RunError
 from dt_core.execution.shipment import Outcome, Shipment
-from dt_core.execution.tasks import Task
 from dt_core.machine import CORES_VARIABLE, keep_freed_memory
+from dt_core.tasks.fits import Task
 
 _ONE_THREAD = dict.fromkeys((CORES_VARIABLE, "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 

@@ -15,11 +15,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from dt_core.errors import InputError, RunError, log
-from dt_core.execution.plan import Plan
 from dt_core.execution.shipment import Outcome, Pool, Shipment
 from dt_core.execution.store import Store
-from dt_core.execution.tasks import Task
 from dt_core.machine import cores, free_memory, keep_freed_memory, limited_to
+from dt_core.planning.plan import Plan
+from dt_core.tasks.fits import Task
 
 Progress = Callable[[int, int], None]  # called with tasks done and tasks in all
 WORTH_PROCESSES = 4.0  # seconds of work left; starting them takes one or two

@@ -9,10 +9,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from dt_core.execution.fitting import Workload
-from dt_core.execution.plan import Loop, Plan
-from dt_core.execution.tasks import Task
 from dt_core.machine import one_thread
+from dt_core.planning.plan import Loop, Plan
+from dt_core.tasks.fits import Task
+from dt_core.tasks.workload import Workload
 
 Outcome = tuple[Any, float]  # a task's record, and the seconds that it took
 _one_at_a_time = threading.Lock()

@@ -3,7 +3,7 @@
 import json
 import re
 
-from dt_core.errors import InputError, listing, located, unknown
+from dt_core.errors import InputError, listing, located, require_known
 from dt_core.job.schema import Settings, section_schema, with_defaults
 from dt_core.names import as_list
 
@@ -57,9 +57,9 @@ def resolve_analysis(settings: Settings) -> Settings:
 
 def resolve_cdr_analysis(settings: Settings) -> Settings:
     resolved, defaults = dict(settings), with_defaults({}, section_schema("analysis"))
-    for key in (key for key in settings if key not in _CDR_KEYS and settings[key] != defaults.get(key)):
+    if unused := [key for key in settings if key not in _CDR_KEYS and settings[key] != defaults.get(key)]:
         hints = {"permutations": 'To test predictors, list them in "ablate".', "regress_over": "It names the response."}
-        raise InputError(f"analysis.{key}: has no effect with a formula. {hints.get(key, 'Remove it.')}")
+        raise InputError(f"analysis.{unused[0]}: has no effect with a formula. {hints.get(unused[0], 'Remove it.')}")
     if resolved.setdefault("metric", CDR_METRICS[0]) not in CDR_METRICS:
         raise InputError(f"analysis.metric: with a formula, choose from {listing(CDR_METRICS)}.")
     _resolve_scheme(resolved)
@@ -85,8 +85,8 @@ def _resolve_target(settings: Settings) -> None:
         },
         "steps (pseudo_trials)": any(step["step"] == "pseudo_trials" for step in settings.get("steps", ())),
     }
-    for key in (key for key, needs in needs_classes.items() if needs and kind == "regress_over"):
-        raise InputError(f'analysis.{key}: this needs classes, which "regress_over" does not have.')
+    if kind == "regress_over" and (misfits := [key for key, needs in needs_classes.items() if needs]):
+        raise InputError(f'analysis.{misfits[0]}: this needs classes, which "regress_over" does not have.')
 
 
 def _resolve_steps(settings: Settings) -> None:
@@ -94,8 +94,7 @@ def _resolve_steps(settings: Settings) -> None:
     for number, step in enumerate(settings.get("steps", ())):
         kind, keys = step["step"], _STEP_KEYS[step["step"]]
         with located(f"analysis.steps.{number}"):
-            for key in step.keys() - {"step", "comment", *keys}:
-                raise unknown(f"{kind} key", key, keys)
+            require_known(f"{kind} key", sorted(step.keys() - {"step", "comment"}), keys)
             if keys and len(step.keys() & keys) != 1:
                 raise InputError(
                     f"{kind} needs {' or '.join(map(json.dumps, keys))}{', but not both' * (len(keys) > 1)}."
@@ -122,8 +121,8 @@ def _resolve_map(settings: Settings) -> None:
     spec = settings["map"]
     keys = _MAP_KEYS[spec["type"]]
     with located("analysis.map"):
-        for key in spec.keys() - {"type", *keys}:
-            raise InputError(f'"{key}" has no effect on a {spec["type"]} map. Remove it.')
+        if unused := sorted(spec.keys() - {"type", *keys}):
+            raise InputError(f'"{unused[0]}" has no effect on a {spec["type"]} map. Remove it.')
         if spec["type"] in ("searchlight", "regions") and len(spec.keys() & keys) != 1:
             raise InputError(f"{spec['type']} needs {' or '.join(map(json.dumps, keys))}.")
         if "{region}" not in spec.get("masks", "{region}"):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
-from dt_core.errors import InputError, listing, located, suggestion, unknown
+from dt_core.errors import InputError, listing, located, require_known, suggestion, unknown
 from dt_core.learner import Learner
 from dt_core.linear.closed_form import Correlation, Lda, Ridge
 from dt_core.linear.logistic import Logistic
@@ -111,10 +111,7 @@ def _find_estimator(role: str, name: str) -> type:
 def _general(role: str, estimator_class: type, params: Params) -> Learner:
     from dt_core.linear.general import Estimator
 
-    allowed = inspect.signature(estimator_class).parameters
-    for key in params:
-        if key not in allowed:
-            raise unknown("parameter", key, allowed)
+    require_known("parameter", params, inspect.signature(estimator_class).parameters)
     if isinstance(params.get("class_weight"), dict):
         raise InputError('class_weight by class is not supported. Use "balanced", or analysis.balance.')
     try:

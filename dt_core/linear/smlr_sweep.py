@@ -23,7 +23,7 @@ class Sweeper:
 
     def logits(self, weights: np.ndarray) -> np.ndarray:
         """Classes × samples, for weights as rows × classes."""
-        return sum(self._each(lambda own: _logits(self._features, self._rows[own], weights[own])))
+        return np.sum(self._each(lambda own: _logits(self._features, self._rows[own], weights[own])), axis=0)
 
     def gradient(self, slope: np.ndarray) -> np.ndarray:
         return np.concatenate(self._each(lambda own: _gradient(self._features, self._rows[own], slope)))
@@ -35,14 +35,14 @@ class Sweeper:
         steps = self._each(
             lambda own: _step(self._features, self._rows[own], slope, weights[own], rates[own], np.float32(penalty))
         )
-        return np.concatenate([moved for moved, _ in steps]), sum(change for _, change in steps)
+        return np.concatenate([moved for moved, _ in steps]), np.sum([change for _, change in steps], axis=0)
 
     def _each(self, work: Callable[[slice], Any]) -> list[Any]:
         return list((self._pool.map if len(self._shares) > 1 else map)(work, self._shares))
 
 
 @_compiled
-def _dot(one: np.ndarray, other: np.ndarray) -> float:
+def _dot(one: np.ndarray, other: np.ndarray) -> np.float32:
     total = np.float32(0)
     for i in range(len(one)):
         total += one[i] * other[i]

@@ -4,6 +4,8 @@ Minimise a'Ka / 2 - y'a, where sum(a) = 0 and y_i a_i lies in [0, cost_i]. Pairs
 gain (Fan, Chen & Lin 2005), and the stopping rule is libsvm's, so `tol` means what it does in SVC.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -49,7 +51,7 @@ def _submatrix(kernel: np.ndarray, members: np.ndarray) -> np.ndarray:
 
 
 @_compiled
-def _key(value: float, place: int) -> int:
+def _key(value: float, place: int) -> Any:
     """An integer in the order of the value's first 32 binary digits, with the place as its last bits."""
     bits = np.float64(value).view(np.int64)
     return (bits ^ (bits >> 63) & _ALL_BUT_SIGN) & ~_PLACE_BITS | place

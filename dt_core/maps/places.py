@@ -99,9 +99,8 @@ def _searchlight(layout: Layout, radius: float) -> Places:
             'return "voxels", "grid" and "affine".'
         )
     centres, to_mm = layout.columns(axes.voxels.T).T, axes.affine[:3, :3]
-    reach = np.minimum(radius * np.linalg.norm(np.linalg.inv(to_mm), axis=1) + 1e-6, np.ptp(centres, axis=0)).astype(
-        int
-    )
+    in_voxels = radius * np.linalg.norm(np.linalg.inv(to_mm), axis=1) + 1e-6
+    reach = np.minimum(in_voxels, np.ptp(centres, axis=0)).astype(int)
     if np.prod(2.0 * reach + 1) > 2 * MAX_SPHERE_VOXELS:
         raise InputError(f"spheres of {radius:g} mm would have over {MAX_SPHERE_VOXELS:,} voxels. Is the affine in mm?")
     offsets = np.argwhere(np.ones(2 * reach + 1, bool)) - reach
@@ -164,6 +163,5 @@ def value_places(places: Places, *, generalises: bool) -> tuple[pd.DataFrame, np
         return places.labels, places.positions
     train, test = np.indices((len(places), len(places))).reshape(2, -1)
     times, positions = places.labels["time"].to_numpy(), np.asarray(places.positions)
-    return pd.DataFrame({"train_time": times[train], "test_time": times[test]}), np.hstack(
-        [positions[train], positions[test]]
-    )
+    labels = pd.DataFrame({"train_time": times[train], "test_time": times[test]})
+    return labels, np.hstack([positions[train], positions[test]])

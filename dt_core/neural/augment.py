@@ -71,10 +71,8 @@ class Augmenter:
             share = ops.maximum(share, 1 - share)  # the first label stays the main one
             partners = [ops.roll(values, 1, axis=0) for values in (inputs, labels, weights)]
             inputs = partners[0] + ops.reshape(share, (-1, *[1] * len(self._form.shape))) * (inputs - partners[0])
-            labels, weights = (
-                ops.hstack([labels, partners[1]]),
-                ops.hstack([share * weights, (1 - share) * partners[2]]),
-            )
+            labels = ops.hstack([labels, partners[1]])
+            weights = ops.hstack([share * weights, (1 - share) * partners[2]])
         if smoothing := options.get("label_smoothing"):
             each = ops.sum(weights, axis=1, keepdims=True) * ops.full((self._n_classes,), smoothing / self._n_classes)
             labels = ops.hstack([labels, ops.zeros_like(each) + ops.arange(self._n_classes, dtype="float32")])

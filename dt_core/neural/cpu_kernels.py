@@ -1,5 +1,6 @@
 """Faster ways for a CPU to compute some of Keras's layers. The rules look only at shapes, so results repeat."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,7 @@ _FEW_FILTERS = 32
 
 
 def speed_up(model: Any) -> None:
-    kernels = {
+    kernels: dict[Callable[[Any], bool], Callable[..., Any]] = {
         suits_band: banded_call,
         _spans_height: _spatial_filter,
         _is_small_separable: _as_one_convolution,

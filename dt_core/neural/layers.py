@@ -10,7 +10,16 @@ from typing import Any
 import keras
 
 from dt_core.data.user_code import definition, split_reference
-from dt_core.errors import DelineateError, InputError, listing, located, log, shape_text, suggestion, unknown
+from dt_core.errors import (
+    DelineateError,
+    InputError,
+    listing,
+    located,
+    log,
+    require_known,
+    shape_text,
+    suggestion,
+)
 from dt_core.names import as_list
 from dt_core.neural.architectures import LayerSpec
 from dt_core.neural.form import Form
@@ -35,9 +44,7 @@ def keras_class(module: Any, base: type, name: str, kind: str) -> type:
 def check_arguments(arguments: Sequence[str], keras_type: type, also: Sequence[str] = ()) -> None:
     parameters = inspect.signature(keras_type).parameters.values()
     allowed = [each.name for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
-    for name in arguments:
-        if name not in (*allowed, *also):
-            raise unknown(f"{keras_type.__name__} argument", name, allowed)
+    require_known(f"{keras_type.__name__} argument", (name for name in arguments if name not in also), allowed)
 
 
 @contextmanager
@@ -117,9 +124,7 @@ def _sources(layers: Sequence[LayerSpec]) -> list[list[int]]:
     places, sources = {_INPUT: -1}, []
     for place, spec in enumerate(layers):
         with located(f"model.layers.{place}"):
-            for name in as_list(spec.get("inputs")):
-                if name not in places:
-                    raise unknown("earlier layer named", name, places)
+            require_known("earlier layer named", as_list(spec.get("inputs")), places)
             sources.append([places[name] for name in as_list(spec.get("inputs"))] or [place - 1])
             if "name" in spec and places.setdefault(spec["name"], place) != place and not _is_input(spec):
                 raise InputError(f'the name "{spec["name"]}" is taken. Give each layer its own.')

@@ -4,6 +4,7 @@ EEG networks start so, and nearly all their work is on the large array between t
 array is never needed. The second layer gives what the chain would have, and the others pass their input on.
 """
 
+from collections.abc import Callable
 from functools import partial
 from itertools import count
 from typing import Any
@@ -21,6 +22,7 @@ _LONGEST_EPOCH = 2048  # time points; the statistics cost its square
 def merge_filters(model: Any) -> list[Any]:
     """Returns the layers that were merged."""
     merged = []
+    call: Callable[..., Any]
     for temporal in filter(_is_temporal_filter, model.layers):
         following = _only_reader(temporal)
         if _spans_electrodes(following, keras.layers.Conv2D) and following.groups == 1:
@@ -48,7 +50,7 @@ def _only_reader(layer: Any) -> Any:
     return reader if len(reader._inbound_nodes) == 1 else None
 
 
-def _is_plain(layer: Any, kind: type) -> bool:
+def _is_plain(layer: Any, kind: Any) -> bool:
     return (
         type(layer) is kind
         and (layer.data_format, layer.compute_dtype) == ("channels_last", "float32")
@@ -65,7 +67,7 @@ def _is_temporal_filter(layer: Any) -> bool:
     )
 
 
-def _spans_electrodes(layer: Any, kind: type) -> bool:
+def _spans_electrodes(layer: Any, kind: Any) -> bool:
     return _is_plain(layer, kind) and layer.padding == "valid" and layer.kernel_size == (layer.input.shape[1], 1)
 
 
@@ -84,10 +86,8 @@ def _through_one_kernel(temporal: Any, spatial: Any, inputs: Any, **_: Any) -> A
     bias = spatial.bias if spatial.use_bias else ops.zeros(n_outputs)
     if temporal.use_bias:
         bias = bias + ops.sum(ops.sum(mixing, axis=1) * ops.expand_dims(temporal.bias, 1), axis=0)
-    by_time, kernel = (
-        ops.transpose(ops.squeeze(inputs, -1), (0, 2, 1)),
-        ops.reshape(kernel, (-1, n_electrodes, n_outputs)),
-    )
+    by_time = ops.transpose(ops.squeeze(inputs, -1), (0, 2, 1))
+    kernel = ops.reshape(kernel, (-1, n_electrodes, n_outputs))
     return spatial.activation(ops.expand_dims(convolve(by_time, kernel, bias, (1,), temporal.padding), 1))
 
 

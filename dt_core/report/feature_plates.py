@@ -34,10 +34,8 @@ def patterns(findings: Findings) -> Iterator[Plate]:
 
 def saliency(findings: Findings) -> Iterator[Plate]:
     for table in list(by_tags(findings["saliency"]).values())[:1]:
-        columns, titles = (
-            ["saliency", "random_weights", "shuffled_labels"],
-            ["Trained", "Random weights", "Shuffled labels"],
-        )
+        columns = ["saliency", "random_weights", "shuffled_labels"]
+        titles = ["Trained", "Random weights", "Shuffled labels"]
         figure, note = _features(findings, table, columns, titles, "Evidence for the true answer")
         caption = f"What the network's answers rest on, beside two controls on the same scale.{note}"
         yield Plate("saliency", "Saliency", f"{caption} Trust only what the controls lack.", figure)
@@ -61,10 +59,8 @@ def _features(
     if len(places) > 2 and "vertex" not in places:
         places, note = [places[0], places[-1]], f"{note} Mean over {', '.join(places[1:-1])}."
     if "time" in places and table["time"].dtype.kind != "f":  # the data gave no times
-        table, places = (
-            table.rename(columns={"time": "time point"}),
-            [name + " point" * (name == "time") for name in places],
-        )
+        table = table.rename(columns={"time": "time point"})
+        places = [name + " point" * (name == "time") for name in places]
     places = sorted(places, key=lambda name: name.startswith("time"))
     values = table.groupby(places, sort=False)[columns].mean()
     if len(places) == 2 and "vertex" not in places:
@@ -90,10 +86,8 @@ def _images(values: pd.DataFrame, columns: list[str], titles: list[str], label: 
     across = across.sort_values() if across.dtype.kind in "iuf" else across
     positions = across.to_numpy(float) if across.name == "time" else np.arange(len(across))
     for axes, column in zip(grid, columns, strict=True):
-        cells, edges = (
-            values[column].unstack().reindex(index=down, columns=across),
-            extent_of(positions, np.arange(len(down))),
-        )
+        cells = values[column].unstack().reindex(index=down, columns=across)
+        edges = extent_of(positions, np.arange(len(down)))
         image = axes.imshow(
             cells, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto", extent=(*edges[:2], *edges[:1:-1])
         )

@@ -99,11 +99,9 @@ def _generalisation(findings: Findings, table: pd.DataFrame, note: str) -> Plate
     for axes, (rows, _) in zip(grid, shown.values(), strict=False):
         cells, chance = rows.pivot(index="train_time", columns="test_time"), _chance(findings, rows)
         values = cells["value"]
-        tested, trained, limit = (
-            values.columns.to_numpy(),
-            values.index.to_numpy(),
-            (rows["value"] - chance).abs().max(),
-        )
+        tested = values.columns.to_numpy()
+        trained = values.index.to_numpy()
+        limit = (rows["value"] - chance).abs().max()
         scale = {"cmap": "RdBu_r", "vmin": chance - limit, "vmax": chance + limit}
         image = axes.imshow(values.to_numpy(float), origin="lower", extent=extent_of(tested, trained), **scale)
         outline(axes, cells["passes"].eq(True).to_numpy(), tested, trained)

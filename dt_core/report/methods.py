@@ -11,20 +11,29 @@ from dt_core.report.verdict import model_name
 
 REFERENCES = {
     "Adebayo et al. 2018": "Sanity checks for saliency maps. Advances in Neural Information Processing Systems 31.",
-    "Allefeld et al. 2016": "Valid population inference for information-based imaging. NeuroImage 141, 378–392.",
+    "Allefeld et al. 2016": (
+        "Valid population inference for information-based imaging: from the second-level "
+        "t-test to prevalence inference. NeuroImage 141, 378–392."
+    ),
     "Haufe et al. 2014": (
         "On the interpretation of weight vectors of linear models in multivariate neuroimaging. NeuroImage 87, 96–110."
     ),
     "King & Dehaene 2014": (
-        "Characterizing the dynamics of mental representations. Trends in Cognitive Sciences 18, 203–210."
+        "Characterizing the dynamics of mental representations: the temporal generalization "
+        "method. Trends in Cognitive Sciences 18, 203–210."
     ),
     "Kriegeskorte et al. 2006": "Information-based functional brain mapping. PNAS 103, 3863–3868.",
-    "Krishnapuram et al. 2005": "Sparse multinomial logistic regression. IEEE TPAMI 27, 957–968.",
+    "Krishnapuram et al. 2005": (
+        "Sparse multinomial logistic regression: fast algorithms and generalization bounds. IEEE TPAMI 27, 957–968."
+    ),
     "Kuntzelman et al. 2021": (
         "Deep-learning-based multivariate pattern analysis (dMVPA): a tutorial and a "
         "toolbox. Frontiers in Human Neuroscience 15, 638052."
     ),
-    "Lawhern et al. 2018": "EEGNet. Journal of Neural Engineering 15, 056013.",
+    "Lawhern et al. 2018": (
+        "EEGNet: a compact convolutional neural network for EEG-based brain–computer "
+        "interfaces. Journal of Neural Engineering 15, 056013."
+    ),
     "Maris & Oostenveld 2007": (
         "Nonparametric statistical testing of EEG- and MEG-data. Journal of Neuroscience Methods 164, 177–190."
     ),
@@ -41,7 +50,9 @@ REFERENCES = {
     "Snoek et al. 2019": (
         "How to control for confounds in decoding analyses of neuroimaging data. NeuroImage 184, 741–760."
     ),
-    "Williams et al. 2020": "Paired trial classification. Frontiers in Neuroscience 14, 417.",
+    "Williams et al. 2020": (
+        "Paired trial classification: a novel deep learning technique for MVPA. Frontiers in Neuroscience 14, 417."
+    ),
 }
 _MODELS = {
     "SVM": "a support vector machine",
@@ -182,19 +193,13 @@ def _splits(findings: Findings) -> Iterator[str]:
         scheme = f"by leaving out one {groups} at a time"
     elif kind == "cross_decode":
         scheme = f"by training on {in_words(settings['train_on'])} and testing on {in_words(settings['test_on'])}"
-        scheme += ", and the reverse" * settings.get(
-            "both_directions", False
-        ) + f", leaving out one {groups} at a time" * bool(groups)
+        scheme += ", and the reverse" if settings.get("both_directions") else ""
+        scheme += f", leaving out one {groups} at a time" if groups else ""
     else:
         shares = "/".join(f"{share:g}" for share in settings.get("train_val_test", ()))
-        scheme = (
-            f"by {settings['folds']}-fold cross-validation"
-            if kind == "kfold"
-            else (
-                f"on a random {shares}% split for training, "
-                f"validation{' (unused)' * ('backend_options' not in settings)} and test"
-            )
-        )
+        unused = "" if "backend_options" in settings else " (unused)"
+        at_random = f"on a random {shares}% split for training, validation{unused} and test"
+        scheme = f"by {settings['folds']}-fold cross-validation" if kind == "kfold" else at_random
         scheme += f", with no {groups} divided" * bool(groups)
     within = f" within each {settings.get('loop_over')}" * ("loop_over" in settings)
     repeats = f", repeated {settings['nits']} times" * (settings["nits"] > 1)

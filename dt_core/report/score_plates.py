@@ -18,10 +18,8 @@ def scores(findings: Findings) -> Iterator[Plate]:
         rows = rows[is_group(rows)]
     if "map" in findings.settings or (len(rows) == 1 and metric not in fits):
         return
-    parts, has_fits = (
-        by_tags(rows, "loop"),
-        metric in fits and metric != "log_likelihood" and "score_by" not in findings.settings,
-    )
+    parts = by_tags(rows, "loop")
+    has_fits = metric in fits and metric != "log_likelihood" and "score_by" not in findings.settings
     figure, (axes,) = panels([""], (4.6 if len(rows) <= 12 else 9.6, 3.2))
     if len(rows) == 1 and has_fits and len(fits) > 1:
         several = fits["iteration"].nunique() > 1
@@ -33,11 +31,9 @@ def scores(findings: Findings) -> Iterator[Plate]:
         axes.set_xlabel("Iteration" if several else f"Held-out {_grouping(findings)}" if named else "Fold")
         axes.axhline(rows["chance"].iloc[0], color=GREY, linestyle="--", label="Chance")
     else:
-        own_fits, places, across = (
-            by_tags(fits, "loop") if has_fits else {},
-            np.arange(len(rows)),
-            is_group(rows).to_numpy(),
-        )
+        own_fits = by_tags(fits, "loop") if has_fits else {}
+        places = np.arange(len(rows))
+        across = is_group(rows).to_numpy()
         dots = [
             (place + 0.18, value)
             for place, name in enumerate(parts)
@@ -125,17 +121,14 @@ def roc(findings: Findings) -> Iterator[Plate]:
     (figure, grid), rates, drawn = panels(list(parts), (4.6, 3.7)), np.linspace(0, 1, 101), False
     for axes, rows in zip(grid, parts.values(), strict=False):
         names = [name for name in rows if name.startswith("score_") and rows[name].notna().any()]
-        true, folds = (
-            rows["true"].astype(str).to_numpy(),
-            list(rows.groupby(["loop", "iteration", "fold"]).indices.values())[:300],
-        )
+        true = rows["true"].astype(str).to_numpy()
+        folds = list(rows.groupby(["loop", "iteration", "fold"]).indices.values())[:300]
         lines = {}
         for name, colour in zip(names[len(names) == 2 :], COLOURS, strict=False):
             is_member, values = true == name.removeprefix("score_"), rows[name].to_numpy()
             usable = [fold for fold in folds if 0 < is_member[fold].sum() < len(fold)]
-            usable = usable or [np.arange(len(true))] * (
-                0 < int(is_member.sum()) < len(true)
-            )  # as with one patient per fold
+            if not usable and 0 < is_member.sum() < len(true):  # as with one patient per fold
+                usable = [np.arange(len(true))]
             if curves := [_hit_rates(is_member[fold], values[fold], rates) for fold in usable]:
                 (lines[short(name.removeprefix("score_"))],) = axes.plot(
                     np.r_[0, rates], np.r_[0, np.mean(curves, axis=0)], color=colour

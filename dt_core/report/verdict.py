@@ -72,9 +72,8 @@ def answers(findings: Findings) -> Iterator[str]:
         yield f"The summary table has the other {len(parts) - _MOST_LINES}."
     for row in findings["ablation"][:_MOST_LINES].to_dict("records"):
         helps = "improves" if row["p_holm"] <= ALPHA else "does not clearly improve"
-        whose = f" of {row['response']}" * (findings["ablation"]["response"].nunique() > 1) + f" for {row['loop']}" * (
-            row["loop"] != "all"
-        )
+        whose = f" of {row['response']}" if findings["ablation"]["response"].nunique() > 1 else ""
+        whose += f" for {row['loop']}" if row["loop"] != "all" else ""
         yield f"{row['term']} {helps} the held-out fit{whose} (corrected {p_text(row['p_holm'])})."
 
 
@@ -104,10 +103,8 @@ def _map_answers(findings: Findings) -> Iterator[str]:
     for label, rows in list(parts.items())[:_MOST_LINES]:
         if rows["value"].isna().all():
             continue
-        peak, chance = (
-            rows.iloc[int(np.nanargmax(goodness(metric, rows["value"].to_numpy())))],
-            findings.headline["chance"].iloc[0],
-        )
+        peak = rows.iloc[int(np.nanargmax(goodness(metric, rows["value"].to_numpy())))]
+        chance = findings.headline["chance"].iloc[0]
         text = f"{findings.metric_label} peaked at {score_text(metric, peak['value'])} ({_place_text(peak)})"
         text += f", where chance is {score_text(metric, chance)}." if metric != "accuracy" else "."
         if rows["p"].isna().all():

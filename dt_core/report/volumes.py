@@ -26,9 +26,8 @@ def on_grid(table: pd.DataFrame, columns: list[str], findings: Findings) -> tupl
     volumes = np.full((len(columns), *(indices.max(axis=1) + 1)), np.nan)
     volumes[(slice(None), *indices)] = table[columns].to_numpy(float).T
     origins = (points - indices.T * np.abs(steps)).mean(axis=0)
-    return volumes, [
-        start + abs(step) * np.arange(size) for start, step, size in zip(origins, steps, volumes.shape[1:], strict=True)
-    ]
+    axes = zip(origins, np.abs(steps), volumes.shape[1:], strict=True)
+    return volumes, [start + step * np.arange(size) for start, step, size in axes]
 
 
 def slices(

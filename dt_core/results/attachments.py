@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from dt_core.errors import import_extra
-from dt_core.execution.plan import Loop, Plan
 from dt_core.files import whole_file
+from dt_core.planning.plan import Loop, Plan
 from dt_core.results.map_result import MapResult
 from dt_core.results.places import write_volumes
 from dt_core.results.result import Result

@@ -12,15 +12,15 @@ import numpy as np
 import pandas as pd
 
 from dt_core.cdr.formula import parse
-from dt_core.execution.cdr_tasks import CdrFit, CdrWhole
-from dt_core.execution.plan import Plan
-from dt_core.execution.tasks import PatternRecord
+from dt_core.planning.plan import Plan
 from dt_core.results.comparison import Outline
 from dt_core.results.result import Result
 from dt_core.results.summary import Score, by_loop, summary_table
 from dt_core.seeds import generator
 from dt_core.stats.inference import holm, sign_flip_p
 from dt_core.stats.metrics import r2
+from dt_core.tasks.cdr import CdrFit, CdrWhole
+from dt_core.tasks.fits import PatternRecord
 
 
 @dataclass(frozen=True, eq=False)

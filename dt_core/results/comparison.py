@@ -12,13 +12,13 @@ import numpy as np
 import pandas as pd
 
 from dt_core.errors import InputError, listing, log
-from dt_core.execution.plan import Plan
 from dt_core.execution.store import Store
-from dt_core.execution.tasks import FitRecord
+from dt_core.planning.plan import Plan
 from dt_core.results.summary import Score, across_loops, by_loop
 from dt_core.seeds import generator
 from dt_core.stats.inference import TTest, holm, sign_flip_p, t_test
 from dt_core.stats.scoring import MEAN_OF_DIRECTIONS, iteration_score
+from dt_core.tasks.fits import FitRecord
 
 OUTLINE = "outline"  # its name in a store
 _COLUMNS = ["model_a", "model_b", "metric", "value_a", "value_b", "difference", "test", "n", "t", "p"]

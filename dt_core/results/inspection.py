@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from dt_core.execution.keeping import KeptFit
-from dt_core.execution.plan import Loop, Plan
+from dt_core.planning.plan import Loop, Plan
 from dt_core.results.places import place_columns
 from dt_core.results.summary import by_loop
 from dt_core.stats.metrics import pearson_r
+from dt_core.tasks.keeping import KeptFit
 
 CONTROLS = ("random_weights", "shuffled_labels")
 

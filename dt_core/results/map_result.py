@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dt_core.execution.map_tasks import MapNullRecord, MapRecord
-from dt_core.execution.plan import Loop, Plan
-from dt_core.execution.tasks import PatternRecord
 from dt_core.maps.clusters import ClusterTest, cluster_test, smoothed
 from dt_core.maps.places import value_places
+from dt_core.planning.plan import Loop, Plan
 from dt_core.results.result import Result
 from dt_core.results.summary import Score, by_loop
 from dt_core.seeds import generator
 from dt_core.stats.inference import maximum_statistic_p
 from dt_core.stats.metrics import mean_where_defined, ratio
 from dt_core.stats.scoring import MEAN_OF_DIRECTIONS, chance_level, goodness
+from dt_core.tasks.fits import PatternRecord
+from dt_core.tasks.maps import MapNullRecord, MapRecord
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,22 +99,11 @@ class MapResult(Result):
                 ]
                 rows = np.concatenate([split.test[view.mask[split.test]] for split in splits])
                 chance = chance_level(metric, loop.design.labels[rows], len(loop.design.classes))
-                score = Score(
-                    loop,
-                    view,
-                    metric,
-                    float(mean_where_defined(values[number])),
-                    chance,
-                    len(np.unique(rows)),
-                    means[number],
-                )
+                mean = float(mean_where_defined(values[number]))
+                score = Score(loop, view, metric, mean, chance, len(np.unique(rows)), means[number])
                 p = maximum_statistic_p(goodness(metric, values[number]), best[number])
-                pairs.append(
-                    (
-                        score,
-                        PlaceMap(loop.columns(view.name, view.direction), loop, labels, positions, values[number], p),
-                    )
-                )
+                columns = loop.columns(view.name, view.direction)
+                pairs.append((score, PlaceMap(columns, loop, labels, positions, values[number], p)))
         return pairs
 
     def _group_map(self, columns: dict[str, str], members: list[tuple[Score, PlaceMap]]) -> PlaceMap:

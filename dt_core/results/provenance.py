@@ -10,9 +10,9 @@ from pathlib import Path
 
 from dt_core import __version__
 from dt_core.errors import listing
-from dt_core.execution.plan import Plan
 from dt_core.execution.store import FORMAT_VERSION
 from dt_core.files import file_digest
+from dt_core.planning.plan import Plan
 
 _ALWAYS_LISTED = ("numpy", "scipy", "pandas", "scikit-learn", "numba")
 

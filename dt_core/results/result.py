@@ -11,12 +11,8 @@ import numpy as np
 import pandas as pd
 
 from dt_core.errors import InputError
-from dt_core.execution.fitting import best_of
-from dt_core.execution.keeping import KeptFit, ModelRecord
-from dt_core.execution.plan import Plan
-from dt_core.execution.tasks import FitRecord, NullRecord, PatternRecord
-from dt_core.execution.transfer import Pretrained
 from dt_core.job.rules import METRICS
+from dt_core.planning.plan import Plan
 from dt_core.report.findings import Findings
 from dt_core.results import inspection
 from dt_core.results.comparison import Outline, outline_of
@@ -25,6 +21,10 @@ from dt_core.results.provenance import provenance
 from dt_core.results.summary import Score, all_scores, by_loop, group_table, null_table, summary_table
 from dt_core.stats import metrics
 from dt_core.stats.scoring import MEAN_OF_DIRECTIONS, iteration_score
+from dt_core.tasks.fits import FitRecord, NullRecord, PatternRecord
+from dt_core.tasks.keeping import KeptFit, ModelRecord
+from dt_core.tasks.transfer import Pretrained
+from dt_core.tasks.workload import best_of
 
 
 class Result:

@@ -34,13 +34,11 @@ def _spread(file: Path) -> tuple[str, int, float, float, float]:
     """Folds are pooled and loop values averaged, as in the summary."""
     try:
         fits = read_tsv(file).fillna({"loop": "NA"})
-        metric = next(
-            (name for name in ("mae", "mse") if name in fits), "accuracy"
-        )  # these can be pooled from the folds' values
+        # These can be pooled from the folds' values.
+        metric = next((name for name in ("mae", "mse") if name in fits), "accuracy")
         fits["right"] = fits[metric] * fits["n_test"]
-        pooled = fits.groupby(["iteration", *fits.columns.intersection(["loop", "contrast", "direction"])])[
-            ["right", "n_test"]
-        ].sum()
+        keys = ["iteration", *fits.columns.intersection(["loop", "contrast", "direction"])]
+        pooled = fits.groupby(keys)[["right", "n_test"]].sum()
         values = (pooled["right"] / pooled["n_test"]).groupby("iteration").mean()
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{file}: this is not an accuracy file. Give a *{_SUFFIX} file, or its folder.") from error

@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from dt_core.execution.plan import Loop, Plan
-from dt_core.execution.tasks import FitRecord, NullRecord
+from dt_core.planning.plan import Loop, Plan
 from dt_core.seeds import generator
 from dt_core.stats import inference
 from dt_core.stats.metrics import mean_where_defined
 from dt_core.stats.scoring import MEAN_OF_DIRECTIONS, View, chance_level, goodness, view_scores
+from dt_core.tasks.fits import FitRecord, NullRecord
 
 Record = TypeVar("Record", bound=Any)
 _GROUP_COLUMNS = ["t", "df", "p_t", "p_sign_flip", "ci_low", "ci_high", "p_minimum", "prevalence"]

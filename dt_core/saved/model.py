@@ -89,11 +89,8 @@ class SavedModel:
         with located("the model removes confounds, and needs them in `attributes`"):
             confounds = confound_matrix(attribute_table(attributes, samples.shape), self.confound_levels)
         matrix = self.layout.columns(samples.reshape(len(samples), -1))
-        if (
-            (size := magnitude_of(matrix))
-            and self.magnitude
-            and not 1 / _OTHER_UNIT < size / self.magnitude < _OTHER_UNIT
-        ):
+        size = magnitude_of(matrix)
+        if size and self.magnitude and not 1 / _OTHER_UNIT < size / self.magnitude < _OTHER_UNIT:
             raise InputError(
                 f"these values are about {size:.2g} in size, and the model's were about {self.magnitude:.2g}. "
                 "Bring them to the same unit, such as volts or microvolts."

@@ -35,7 +35,7 @@ def simulate_to_file(kind: str, path: Path, options: dict[str, Any]) -> str:
     if path.suffix != suffix:
         raise InputError(f"{path}: this simulated data is saved as {suffix}. Give a name that ends so.")
     paths = [path] if kind in GENERATORS else [path.with_stem(f"{path.stem}_{name}") for name in TimeSeries._fields]
-    for taken in filter(Path.exists, paths):
+    if taken := next(filter(Path.exists, paths), None):
         raise InputError(f"{taken} exists already. Give another name.")
     simulated = generate(**options)
     path.parent.mkdir(parents=True, exist_ok=True)

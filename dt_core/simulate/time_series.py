@@ -41,10 +41,8 @@ def time_series(
     from scipy.signal import lfilter
 
     rng, (function, rules), reach = np.random.default_rng(seed), PARAMETRIC[family], 40 if family == "HRF" else 20
-    names, sizes = (
-        [f"x{n + 1}" for n in range(predictors)],
-        rng.choice([-1, 1], predictors) * rng.uniform(0.5, 1.5, predictors),
-    )
+    names = [f"x{n + 1}" for n in range(predictors)]
+    sizes = rng.choice([-1, 1], predictors) * rng.uniform(0.5, 1.5, predictors)
     shapes = [rng.uniform(*_RANGES.get(name, (rule.start,) * 2), predictors) for name, rule in rules.items()]
 
     def times() -> np.ndarray:

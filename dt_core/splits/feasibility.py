@@ -59,13 +59,8 @@ def check_split(split: Split, design: Design, pseudo_size: int, cells: np.ndarra
 
     when = f" when {design.grouped_by} {split.held_out} is held out" if split.held_out else ""
     unit = f"pseudo-trial of {pseudo_size}" if pseudo_size > 1 else "sample"
-    fix = (
-        "Use a smaller size"
-        if pseudo_size > 1
-        else "Widen what is trained on"
-        if design.directions
-        else "Hold out less"
-    )
+    fix = "Widen what is trained on" if design.directions else "Hold out less"
+    fix = "Use a smaller size" if pseudo_size > 1 else fix
     counts = whole_trials(split.train)
     if not counts.all():
         missing = [f'"{name}"' for name, count in zip(design.classes, counts, strict=False) if not count]

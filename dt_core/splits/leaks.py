@@ -68,10 +68,8 @@ def check_independence(part: Part, design: Design, settings: Settings) -> None:
             raise InputError(
                 f'cannot help: data.prepare works within "{target}", which builds the answer into the data.'
             )
-        if (
-            names
-            and pd.Series(groups).groupby([part.attributes[name].to_numpy() for name in names]).nunique().max() > 1
-        ):
+        scopes = [part.attributes[name].to_numpy() for name in names]
+        if names and pd.Series(groups).groupby(scopes).nunique().max() > 1:
             raise _centring_error(names)
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from dt_core.errors import listing, log, shape_text
-from dt_core.execution.plan import Loop, Plan
-from dt_core.execution.planning import GROUP
 from dt_core.job.rules import target_of
+from dt_core.planning.loops import GROUP
+from dt_core.planning.plan import Loop, Plan
 from dt_core.report.verdict import answers
 from dt_core.results.result import Result
 from dt_core.stats.metrics import r2

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from support import BY_RUN, SMALL_NETWORK, analysis, blobs, classic, score, write_job
 
-from dt_core.execution.fitting import Workload
+from dt_core.tasks.workload import Workload
 
 REGRESSION = {"regress_over": "age"}
 
@@ -46,6 +46,8 @@ def test_a_permutation_is_the_whole_analysis_on_relabelled_data(model, settings)
         (classic("ridge"), {"balance": "none"}),
         (classic("ridge"), {"balance": "none", "steps": [{"step": "pca", "components": 5}]}),
         ({"regressor": {"regressor_type": "ridge"}}, REGRESSION),
+        (classic("logistic"), {}),
+        (classic("logistic"), {"steps": [{"step": "pca", "components": 5}]}),
     ],
 )
 def test_shared_work_equals_the_general_loop(model, settings, monkeypatch):
@@ -56,7 +58,7 @@ def test_shared_work_equals_the_general_loop(model, settings, monkeypatch):
         shared = job.run().null
     assert len(fits) == 4
     monkeypatch.setattr(Workload, "test_together", lambda *_: None)
-    np.testing.assert_allclose(shared.value, job.run().null.value, atol=1e-9)
+    np.testing.assert_allclose(shared.value, job.run().null.value, atol=0.01 if "logistic" in str(model) else 1e-9)
 
 
 def test_p_counts_ties_and_the_observed_score():

@@ -9,7 +9,7 @@ import pytest
 from support import BY_RUN, SMALL_NETWORK, analysis, blobs, classic, score
 
 from dt_core.errors import InputError
-from dt_core.execution.plan import Plan
+from dt_core.planning.plan import Plan
 from dt_core.simulate.generators import eeg, fmri
 from dt_data import DTData
 from dt_output import DTOutput

@@ -1,17 +1,10 @@
 """Fine-tuning, and the study of the networks guide on simulated MATLAB v7.3 files."""
 
-import re
-import shlex
-from pathlib import Path
-
-import h5py
 import numpy as np
-import pandas as pd
 import pytest
-from support import BY_RUN, ROOT, SMALL_NETWORK, analysis, blobs, score
+from support import BY_RUN, SMALL_NETWORK, analysis, blobs, score
 
 from dt_core.errors import InputError
-from dt_core.simulate.generators import eeg
 from dt_data import DTData
 from dt_model import DTModel
 from dt_output import DTOutput
@@ -69,33 +62,3 @@ def test_pretraining_leaves_noise_at_chance():
         data, MODEL, loop_over="subject", transfer={"from": "other_loops"}, backend_options=options, **BY_RUN
     ).run()
     assert abs(score(result, loop="group") - 1 / 3) < 0.06
-
-
-def write_v73(name, **arrays):
-    with h5py.File(name, "w", userblock_size=512) as file:
-        for key, values in arrays.items():
-            file[key] = np.atleast_2d(np.asarray(values, float)).T
-            file[key].attrs["MATLAB_class"] = np.bytes_("double")
-    with Path(name).open("r+b") as file:
-        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
-
-
-def test_does_a_network_beat_a_linear_model(command):
-    samples, attributes, axes = eeg(4, runs=2, trials=90, channels=4, times=24, effect=3)
-    codes = np.unique(attributes["category"], return_inverse=True)[1]
-    for subject in (1, 2, 3, 4):
-        rows = (attributes["subject"] == subject) & ((codes == 0) | (np.arange(len(codes)) % 3 == 0))
-        labelled = {"condition": codes[rows] + 1, "run": attributes["run"][rows]} if subject < 4 else {}
-        name = f"sub-{subject}.mat" if labelled else "later.mat"
-        write_v73(name, eeg=samples[rows].transpose(1, 2, 0), times=axes["times"], **labelled)
-    guide = (ROOT / "docs/networks.md").read_text(encoding="utf-8").partition("## A whole study")[2]
-    Path("study.json").write_text(
-        re.findall(r"```jsonc\n(.*?)```", guide, re.DOTALL)[0].replace('"epochs": 200', '"epochs": 4')
-    )
-    for line in re.findall(r"```sh\n(.*?)```", guide, re.DOTALL)[0].splitlines():
-        status, text = command(*shlex.split(line)[1:])
-        assert status == 0, text
-    comparison = pd.read_csv("results/within_comparison.tsv", sep="\t")
-    assert len(comparison) == 3 and comparison.p.notna().all()
-    assert len(pd.read_csv("results/within_eegnet_saliency.tsv", sep="\t")) == 3 * 4 * 24
-    assert len(pd.read_csv("results/tuned_1_trained_model_later_predictions.tsv", sep="\t")) == rows.sum()

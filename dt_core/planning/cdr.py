@@ -1,0 +1,47 @@
+"""Lays out a loop value of a CDR job. Only responses are split; the events ride along whole."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dt_core.cdr.columns import Encoder
+from dt_core.cdr.model import Inputs
+from dt_core.cdr.recipe import Cdr
+from dt_core.cdr.timeline import Timeline
+from dt_core.errors import InputError, listing, located
+from dt_core.job.schema import Settings
+from dt_core.planning.loops import Subset, plan_loop
+from dt_core.planning.plan import Loop, Recipe
+from dt_core.splits.design import dependent_groupings
+
+_OWN_GROUPS = "series or stretch"
+
+
+def plan_cdr_loop(index: int, subset: Subset, settings: Settings, recipes: list[Recipe]) -> Loop:
+    part, recipe = subset.part, recipes[0].learner
+    assert isinstance(recipe, Cdr)
+    with located("data"):
+        timeline = Timeline(part.attributes, part.matrix(), part.layout.axes)
+    units = timeline.units()
+    if not settings.get("group_by"):
+        if "group_by" not in settings:
+            _require_plain_series(timeline, part.layout.axes.series or ())
+        folds = timeline.units(settings["folds"], settings["folds"]) if "folds" in settings else units
+        subset = replace(subset, part=replace(part, attributes=part.attributes.assign(**{_OWN_GROUPS: folds})))
+        settings = {**settings, "group_by": None if subset.sides else _OWN_GROUPS}
+    loop = replace(plan_loop(index, subset, settings, recipes), part=part)
+    if loop.design.groups is not None and loop.design.grouped_by != _OWN_GROUPS:
+        units = loop.design.groups
+    Inputs(recipe, timeline, loop.design.trainable, Encoder()).check()
+    return replace(loop, timeline=timeline, units=units)
+
+
+def _require_plain_series(timeline: Timeline, series: tuple[str, ...]) -> None:
+    table, n_series = timeline.responses, len(np.unique(timeline.series))
+    varying = [name for name in table if name.casefold() in map(str.casefold, series) and table[name].nunique() > 1]
+    wider = [name for name in dependent_groupings(table, "time") if table[name].nunique() < n_series]
+    if len(shared := list(dict.fromkeys(varying + wider))) > 1:
+        raise InputError(
+            f"analysis.group_by: is needed, because series share their {listing(shared)}, and so are not independent. "
+            f'Name what the predictors belong to, such as the text that was read: "group_by": "{shared[-1]}".'
+        )

@@ -1,0 +1,118 @@
+"""Cuts the data by loop value and contrast, without what is held out or neither trained nor tested on."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dt_core.data.dataset import column, complete_column
+from dt_core.data.parts import Part
+from dt_core.data.paths import Found
+from dt_core.data.selection import selected, value_key
+from dt_core.errors import InputError, located, log, unknown
+from dt_core.job.rules import target_kind, target_of
+from dt_core.job.schema import Settings
+from dt_core.names import as_list, grouping_names
+from dt_core.planning.loops import Subset
+from dt_core.splits.design import find_classes, require_continuous
+from dt_core.splits.holdout import held_out
+
+MAX_CONTRASTS = 10_000
+
+
+def cut_subsets(
+    parts: Sequence[Part], settings: Settings, atlases: Found | None
+) -> tuple[list[Subset], tuple[Any, ...]]:
+    """The subsets, and all their classes."""
+    attributes = pd.concat([part.attributes for part in parts])
+    masks = pd.DataFrame({"used": True, "held": False}, attributes.index)
+    if settings["xval_type"] == "cross_decode":
+        for side in ("train_on", "test_on"):
+            with located(f"analysis.{side}"):
+                masks[side] = selected(attributes, settings[side])
+        masks["used"] = masks["train_on"] | masks["test_on"]
+    if "holdout" in settings:
+        with located("analysis.holdout"):
+            masks["held"] = held_out(attributes, settings["holdout"])
+            _refuse_divided_groups(parts, masks["held"], as_list(settings.get("group_by")))
+        if not settings["confirm"]:
+            log.info("%d of %d samples are held out until --confirm.", masks["held"].sum(), len(masks))
+            masks["used"] &= ~masks["held"]
+    with located(f"analysis.{target_kind(settings)}"):
+        target = complete_column(attributes[masks["used"]], target_of(settings))
+        if "classify_over" in settings:
+            classes = find_classes(target)
+        else:
+            classes = ()
+            require_continuous(target)
+    with located("analysis.contrasts"):
+        contrasts = _contrasts(settings.get("contrasts"), classes)
+    subsets = [
+        subset
+        for part in parts
+        for subset in _subsets_of(part, masks.loc[part.attributes.index], contrasts, settings, atlases)
+    ]
+    return subsets, tuple(name for name in classes if any(name in chosen for chosen in contrasts.values()))
+
+
+def _subsets_of(
+    part: Part, masks: pd.DataFrame, contrasts: dict[str, tuple[Any, ...]], settings: Settings, atlases: Found | None
+) -> Iterator[Subset]:
+    confirming = settings.get("confirm", False)
+    if not masks["used"].any() or (confirming and not masks["held"].any()):
+        return
+    target = column(part.attributes, target_of(settings))
+    for contrast, classes in contrasts.items():
+        keep = (masks["used"] & target.isin(classes) if contrast else masks["used"]).to_numpy()
+        own = masks[keep]
+        sides = (own["train_on"].to_numpy(), own["test_on"].to_numpy()) if "train_on" in own else None
+        # A loop value that is held out whole has nothing else to train on, and gets the usual splits.
+        held = own["held"].to_numpy() if confirming and not own["held"].all() else None
+        yield Subset(part.take(keep), contrast, classes, sides, held, files_for(part, atlases) if atlases else {})
+
+
+def _contrasts(spec: Any, classes: tuple[Any, ...]) -> dict[str, tuple[Any, ...]]:
+    if spec is None:
+        return {"": classes}
+    if spec == "pairwise":
+        if len(classes) * (len(classes) - 1) > 2 * MAX_CONTRASTS:
+            raise InputError(f"{len(classes)} classes make more than {MAX_CONTRASTS:,} pairs.")
+        return {f"{first}_vs_{second}": (first, second) for first, second in combinations(classes, 2)}
+    by_key, contrasts = {value_key(name): name for name in classes}, {}
+    for contrast, names in spec.items():
+        keys = {value_key(name) for name in names}
+        with located(contrast):
+            if strangers := sorted(keys - by_key.keys()):
+                raise unknown("class", strangers[0], classes)
+            if len(keys) < 2:
+                raise InputError("a contrast needs two or more different classes.")
+        contrasts[contrast] = tuple(name for key, name in by_key.items() if key in keys)
+    return contrasts
+
+
+def _refuse_divided_groups(parts: Sequence[Part], held: pd.Series, group_by: list[str]) -> None:
+    for part in parts if group_by else ():
+        names = [*group_by, *grouping_names(part.attributes.columns, "subject|session")]  # whose runs share numbers
+        groups = [column(part.attributes, name) for name in names]
+        if np.any(held.loc[part.attributes.index].groupby(groups).nunique() > 1):
+            raise InputError(
+                f"it takes only part of a {group_by[0]}, so it is not independent of the rest. "
+                f'Hold out whole ones, as in {{"percent": 20, "by": "{group_by[0]}"}}.'
+            )
+
+
+def files_for(part: Part, atlases: Found) -> dict[str, Path]:
+    """By the `{region}` in their path. Its other fields pick those of this loop value."""
+    with located("analysis"):
+        names = [name for name in atlases.matches[0].fields if name != "region"]
+        own = {name: set(map(value_key, column(part.attributes, name).unique())) for name in names}
+        matches = [match for match in atlases.matches if all(own[name] == {match.fields[name]} for name in names)]
+        paths = {match.fields.get("region", ""): match.path for match in matches}
+        if not paths or len(paths) < len(matches):
+            raise InputError(
+                f"{atlases.whole} must name one file for loop value {part.name}, but names {len(matches)}."
+            )
+    return paths

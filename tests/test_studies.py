@@ -1,0 +1,153 @@
+"""Each study's guide, followed to the letter on simulated files in the layout that it describes."""
+
+import re
+import shlex
+from pathlib import Path
+
+import h5py
+import nibabel
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+from support import ROOT
+
+from dt_core.simulate.generators import eeg, fmri
+
+
+def save_job_of(guide):
+    text = (ROOT / "docs/studies" / guide).read_text(encoding="utf-8")
+    name = re.search(r"as `(\w+\.json)`", text)[1]
+    Path(name).write_text(re.search(r"```jsonc?\n(.*?)```", text, re.DOTALL)[1])
+    return name, text
+
+
+def follow(guide, command, *options):
+    """Runs its commands, and looks for every file that it promises."""
+    name, text = save_job_of(guide)
+    for line in re.search(r"```sh\n(.*?)```", text, re.DOTALL)[1].splitlines():
+        words = shlex.split(line)[1:]
+        status, said = command(*words, *options * (words == [name]))
+        assert status == 0, said
+    promised = re.findall(r"`(\w[\w-]+\.(?:html|tsv|nii\.gz|keras))`", text.partition("## The results")[2])
+    assert len(promised) >= 4 and not [file for file in promised if not Path("results", file).exists()]
+
+
+def table(name):
+    return pd.read_csv(f"results/{name}.tsv", sep="\t")
+
+
+def test_object_categories(command):
+    samples, attributes, _ = fmri(runs=4, blocks=6, size=6, effect=2)
+    affine = np.diag([4.0, 4, 4, 1])
+    nibabel.save(nibabel.Nifti1Image(np.isfinite(samples[0]).astype(np.uint8), affine), "mask.nii.gz")
+    for run, rows in pd.DataFrame(attributes).groupby("run"):
+        rest = np.random.default_rng(run).standard_normal((2, 6, 6, 6))  # the response lags by two volumes
+        volumes = np.nan_to_num(np.vstack([rest, samples[rows.index], -rest]))
+        image = nibabel.Nifti1Image(np.moveaxis(volumes, 0, -1), affine)
+        image.header.set_zooms((4, 4, 4, 2.5))
+        nibabel.save(image, f"run-{run:02}_bold.nii.gz")
+        events = pd.DataFrame({"onset": 10 * np.arange(6), "duration": 10, "trial_type": rows.category[::4]})
+        events.to_csv(f"run-{run:02}_events.tsv", sep="\t", index=False)
+    follow("fmri_categories.md", command, "--set", "analysis.permutations=99")
+    assert table("objects_svm_summary").p[0] == table("objects_lda_summary").p[0] == 0.01
+    assert nibabel.load("results/face_house_map_p.nii.gz").get_fdata()[2, 3, 3] <= 0.05
+
+
+def write_betas(n_subjects, affine_of=lambda subject: np.diag([6.0, 6, 6, 1])):
+    samples, attributes, _ = fmri(n_subjects, runs=3, blocks=3, effect=2)
+    betas = pd.DataFrame(attributes).rename(columns={"category": "condition"})
+    betas["task"] = np.tile(["perception", "imagery"], len(betas) // 2)
+    samples[betas.subject == 2, :, :, 8:] = np.nan
+    for subject, rows in betas[(betas.subject != 3) | (betas.run != 2)].groupby("subject"):
+        Path(f"sub-{subject:02}").mkdir()
+        rows.drop(columns="subject").to_csv(f"sub-{subject:02}/betas.tsv", sep="\t", index=False)
+        for number, row in enumerate(rows.index):
+            nibabel.save(nibabel.Nifti1Image(samples[row], affine_of(subject)), f"sub-{subject:02}/beta_{number}.nii")
+
+
+def test_imagery_reuses_the_perceptual_code(command):
+    write_betas(8)
+    follow("fmri_group_searchlight.md", command)
+    clusters = pd.read_csv("results/imagery_clusters.tsv", sep="\t").query("direction == 'mean' and significant == 1")
+    assert len(clusters) == 1 and np.abs(clusters[["peak_x", "peak_y", "peak_z"]] - [18, 30, 30]).max(axis=None) <= 12
+    p = nibabel.load("results/imagery_group_mean_p.nii.gz").get_fdata()
+    assert p[3, 5, 5] == pytest.approx(1 / 256) and p[8, 5, 5] == 1 and np.isnan(p[..., 8:]).all()
+    assert np.isfinite(nibabel.load("results/imagery_1_forward_map.nii.gz").get_fdata()[..., 8:]).any()
+    assert "finished tasks are reused" in command("imagery.json", "--set", "analysis.group_test.smooth_mm=8")[1]
+
+
+def test_subjects_on_different_grids_get_no_group_map(command):
+    write_betas(2, lambda subject: np.diag([6.0, 6, 5 + subject, 1]))
+    status, text = command(save_job_of("fmri_group_searchlight.md")[0])
+    assert status == 2 and "different voxel grids" in text
+    assert command("imagery.json", "--set", "analysis.group_test=null")[0] == 0
+
+
+def test_working_memory_over_time(command):
+    samples, attributes, axes = eeg(7, runs=1, trials=96, times=75, effect=1.3)
+    trials = pd.DataFrame({"subject": attributes["subject"], "item": attributes["category"]})
+    trials = trials.assign(trial_id=trials.index % 96, correct=(trials.index % 13 > 0).astype(int))
+    trials.to_csv("behaviour.csv", index=False)
+    for subject, rows in trials[trials.trial_id % 11 > 0].groupby("subject"):
+        number = np.arange(len(rows))
+        fields = {
+            "type": ["cue"] * len(rows),
+            "latency": 75.0 * number + 11,
+            "epoch": number + 1.0,
+            "trial_id": rows.trial_id * 1.0,
+        }
+        content = {
+            "data": samples[rows.index].transpose(1, 2, 0),
+            "nbchan": 8,
+            "trials": len(rows),
+            "pnts": 75,
+            "srate": 100.0,
+        }
+        content |= {
+            "xmin": -0.1,
+            "xmax": axes["times"][-1],
+            "epoch": np.rec.fromarrays([number.astype(object)], names="event"),
+        }
+        content["event"] = np.rec.fromarrays(
+            [np.array(values, object) for values in fields.values()], names=list(fields)
+        )
+        content["chanlocs"] = np.rec.fromarrays([np.array([f"E{n}" for n in range(8)], object)], names="labels")
+        scipy.io.savemat(f"sub-{subject}.set", {"EEG": content}, appendmat=False)
+    follow("eeg_over_time.md", command)
+    best = table("memory_type-time_generalization_clusters").iloc[0]
+    assert best.significant and abs(best.peak_train_time - 0.2) < 0.07 and abs(best.peak_test_time - 0.2) < 0.07
+    matrix, course = table("memory_type-time_generalization_map"), table("memory_type-time_map")
+    assert len(matrix) == 8 * 38**2
+    np.testing.assert_allclose(matrix.query("train_time == test_time").value, course.value)
+
+
+def write_v73(name, **arrays):
+    with h5py.File(name, "w", userblock_size=512) as file:
+        for key, values in arrays.items():
+            file[key] = np.atleast_2d(np.asarray(values, float)).T
+            file[key].attrs["MATLAB_class"] = np.bytes_("double")
+    with Path(name).open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+
+
+def test_a_network_against_linear_models(command):
+    samples, attributes, axes = eeg(4, runs=2, trials=90, channels=4, times=24, effect=3)
+    codes = np.unique(attributes["category"], return_inverse=True)[1]
+    for subject in (1, 2, 3, 4):
+        rows = (attributes["subject"] == subject) & ((codes == 0) | (np.arange(len(codes)) % 3 == 0))
+        labelled = {"condition": codes[rows] + 1, "run": attributes["run"][rows]} if subject < 4 else {}
+        name = f"sub-{subject}.mat" if labelled else "later.mat"
+        write_v73(name, eeg=samples[rows].transpose(1, 2, 0), times=axes["times"], **labelled)
+    follow("network_or_linear.md", command, "--set", "analysis.backend_options.epochs=4")
+    assert len(table("within_comparison")) == 3 and table("within_comparison").p.notna().all()
+    assert len(table("within_eegnet_saliency")) == 3 * 4 * 24
+    assert len(table("tuned_1_trained_model_later_predictions")) == rows.sum()
+
+
+def test_reading_times(command):
+    command("init")
+    follow("reading_times.md", command)
+    gain = table("words_comparison").iloc[0]
+    assert gain.model_a == "words_convolved" and gain.difference > 0
+    assert (table("words_convolved_ablation").delta_log_likelihood > 0).all()
