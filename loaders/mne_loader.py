@@ -19,7 +19,7 @@ from dt_core.machine import free_memory, require_memory
 
 def load_mne(
     path: str,
-    picks: str | Sequence[str] = "data",
+    picks: str | Sequence[str] | None = None,
     events: str | Sequence[str | int] | Mapping[str, Any] | None = None,
     tmin: float | None = None,
     tmax: float | None = None,
@@ -28,7 +28,7 @@ def load_mne(
     reject: float | Mapping[str, float] | None = None,
 ) -> tuple[np.ndarray, pd.DataFrame, dict[str, Any]]:
     """Times are in seconds, `filter` is [low, high] in Hz, and `reject` is peak to peak in volts or tesla."""
-    mne = import_extra("mne", "eeg")
+    mne, picks = import_extra("mne", "eeg"), picks or "data"
     for name, pair in (("filter", filter), ("baseline", None if baseline == "auto" else baseline)):
         if pair is not None and not (isinstance(pair, list | tuple) and len(pair) == 2):
             raise InputError(f'"{name}" must be two values, such as [1, 30] or [null, 0], not {pair!r}.')
@@ -132,7 +132,7 @@ def _channels(recording: Any, picks: str | Sequence[str]) -> list[str]:
         return stand_in.pick(picks, exclude="bads").ch_names  # `pick` works in place, and a copy would be large
     except ValueError as error:
         raise InputError(
-            f"picks {listing(wanted)} cannot be found. The file has channels of type "
+            f"picks {listing(wanted)} cannot be found; give names or types, not both. The file has channels of type "
             f"{listing(recording.get_channel_types(unique=True))}, named {listing(recording.ch_names)}."
         ) from error
 

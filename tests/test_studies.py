@@ -115,11 +115,12 @@ def test_working_memory_over_time(command):
         content["chanlocs"] = np.rec.fromarrays([np.array([f"E{n}" for n in range(8)], object)], names="labels")
         scipy.io.savemat(f"sub-{subject}.set", {"EEG": content}, appendmat=False)
     follow("eeg_over_time.md", command)
-    best = table("memory_type-time_generalization_clusters").iloc[0]
+    best = table("across_clusters").iloc[0]
     assert best.significant and abs(best.peak_train_time - 0.2) < 0.07 and abs(best.peak_test_time - 0.2) < 0.07
-    matrix, course = table("memory_type-time_generalization_map"), table("memory_type-time_map")
+    matrix, course = table("across_map"), table("memory_map")
     assert len(matrix) == 8 * 38**2
     np.testing.assert_allclose(matrix.query("train_time == test_time").value, course.value)
+    assert "kind of map" in command("compare", "results")[1]
 
 
 def write_v73(name, **arrays):

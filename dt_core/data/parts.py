@@ -82,13 +82,14 @@ def _table_digest(table: pd.DataFrame) -> str:
     return digest.hexdigest()
 
 
-def finite_matrix(dataset: Dataset, *, allow_nan: bool = False) -> tuple[np.ndarray, Layout]:
+def finite_matrix(dataset: Dataset, name: str, *, allow_nan: bool = False) -> tuple[np.ndarray, Layout]:
     """The samples flattened, without the features that are always NaN."""
     dataset = replace(dataset, samples=np.ascontiguousarray(dataset.samples))
     empty = empty_features(dataset, allow_nan=allow_nan)
     matrix, kept = dataset.samples.reshape(len(dataset.samples), -1), None
     if empty.any():
-        log.info("Dropped %d of %d features, which are NaN in every sample.", empty.sum(), len(empty))
+        whose = "" if name == "all" else f" of {name}"
+        log.info("Dropped %d of %d features, which are NaN in every sample%s.", empty.sum(), len(empty), whose)
         kept = np.flatnonzero(~empty)
         matrix = matrix.take(kept, axis=1)
     return matrix, Layout(dataset.samples.shape[1:], kept, dataset.axes)

@@ -183,14 +183,24 @@ def _resample(dataset: Dataset, step: Step) -> Dataset:
     if not 0 < ratio <= 16:
         raise InputError(f"cannot go from {1 / interval:g} Hz to {step['hz']:g} Hz. Are the times in seconds?")
     samples, dtype = dataset.samples, _float_type(dataset.samples)
-    resampled = partial(resample_poly, up=ratio.numerator, down=ratio.denominator, padtype="line")
-    blocks = (samples[block].astype(dtype, copy=False) for block in row_blocks(len(samples), samples[0].size))
+
+    def by_filter(values: np.ndarray, axis: int) -> np.ndarray:
+        return resample_poly(values, ratio.numerator, ratio.denominator, axis, padtype="line")
+
     # It is linear, so for many short epochs one matrix does it far sooner. That would spread a NaN, though.
-    if len(times) <= min(_MOST_TIMES_BY_MATRIX, samples.size // len(times)) and not np.isnan(samples.sum()):
-        matrix = resampled(np.eye(len(times)), axis=1).astype(dtype)
-        samples = np.concatenate([np.moveaxis(np.tensordot(block, matrix, (axis, 0)), -1, axis) for block in blocks])
-    else:
-        samples = np.concatenate([resampled(block, axis=axis) for block in blocks])
+    is_short = len(times) <= min(_MOST_TIMES_BY_MATRIX, samples.size // len(times)) and not np.isnan(samples.sum())
+    matrix, pieces = by_filter(np.eye(len(times)), 1).astype(dtype) if is_short else None, []
+    for block in row_blocks(len(samples), samples[0].size):
+        # The filter would turn an offset into ripple.
+        level = np.nan_to_num(samples[block].mean(axis, dtype, keepdims=True))
+        values = samples[block] - level
+        piece = (
+            by_filter(values, axis)
+            if matrix is None
+            else np.moveaxis(np.tensordot(values, matrix, (axis, 0)), -1, axis)
+        )
+        pieces.append(piece + level)
+    samples = np.concatenate(pieces)
     times = times[0] + np.arange(samples.shape[axis]) * interval / float(ratio)
     return replace(dataset, samples=samples, axes=replace(dataset.axes, times=times))
 

@@ -144,7 +144,7 @@ class Reader:
                 if len(dataset.samples) != len(batch.attributes):
                     raise RunError(f"{batch.sources[0].inputs[0]} changed while the job ran. Run it again.")
                 dataset = self._prepared(replace(dataset, attributes=batch.attributes), batch)
-                self._latest = (batch, finite_matrix(self._selected(dataset, strict=False), allow_nan=True)[0])
+                self._latest = (batch, finite_matrix(self._selected(dataset, strict=False), "", allow_nan=True)[0])
             return self._latest[1]
 
     def _first_reading(self, sources: list[Source], joiner: Joiner | None, first_row: int) -> tuple[_Batch, Dataset]:
@@ -179,5 +179,5 @@ class Reader:
 
 
 def _held_part(name: str, dataset: Dataset, allow_nan: bool) -> Part:
-    matrix, layout = finite_matrix(dataset, allow_nan=allow_nan)
+    matrix, layout = finite_matrix(dataset, name, allow_nan=allow_nan)
     return Part(name, dataset.attributes, layout, lambda: matrix, dataset.centred_within)

@@ -10,7 +10,7 @@ from dt_core.linear.rules import linked
 from dt_core.machine import row_blocks
 from dt_core.preprocessing.features import Fold
 
-SMOOTHING = 1e-9  # the share of the largest variance that is added to each
+_SMOOTHING = 1e-9  # the share of the largest variance that is added to each
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class NaiveBayes(Learner):
         matrix -= centre
         largest = np.einsum("ij,ij->j", matrix, matrix).max() / len(matrix)
         priors, means, variances = class_moments(matrix.T, train, lesson.n_classes)
-        return _Gaussians(priors, centre, means, variances + (SMOOTHING * largest or 1.0))
+        return _Gaussians(priors, centre, means, variances + (_SMOOTHING * largest or 1.0))
 
 
 def class_moments(centred: np.ndarray, train: Examples, n_classes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -32,8 +32,10 @@ def class_moments(centred: np.ndarray, train: Examples, n_classes: int) -> tuple
         shares *= train.weights[:, None]
     totals = shares.sum(axis=0)
     means = centred @ (shares / totals)
-    variances = np.square(centred, out=centred) @ (shares / totals) - means**2
-    return totals / totals.sum(), means, np.maximum(variances, 0)
+    squares = np.square(centred, out=centred) @ (shares / totals)
+    variances = squares - means**2
+    # Beside the smoothing, even rounding error would outweigh the other features.
+    return totals / totals.sum(), means, np.where(variances > 1e-13 * squares, variances, 0)
 
 
 @dataclass(eq=False)
@@ -44,6 +46,9 @@ class _Gaussians(Fitted):
     variances: np.ndarray
 
     def predict(self, fold: Fold, rows: np.ndarray) -> Prediction:
+        return linked(self.decision(fold, rows), "softmax")
+
+    def decision(self, fold: Fold, rows: np.ndarray) -> np.ndarray:
         """The squares are multiplied out, which makes the log-likelihood two products."""
         slopes, bends = self.means / self.variances, -0.5 / self.variances
         constant = np.log(self.priors) - (self.means * slopes + np.log(self.variances)).sum(axis=0) / 2
@@ -53,7 +58,7 @@ class _Gaussians(Fitted):
             values -= self.centre
             decisions[block] = values @ slopes
             decisions[block] += np.square(values, out=values) @ bends
-        return linked(decisions + constant, "softmax")
+        return decisions + constant
 
     def standalone(self, fold: Fold) -> Any:
         from sklearn.naive_bayes import GaussianNB

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 _MOST_HALVINGS, _MOST_INNER_STEPS = 30, 200
+_ROUNDING = 1e-28  # of the objective, in a squared gradient
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,7 @@ class _Search:
         value, local = self._at(self.coefficients)
         for _ in range(most_steps):
             gradient = _through_samples(local.slopes * self._costs, self._stack) + self._penalty * self.coefficients
-            step = self._newton_step(local, gradient, value, 1e-4 * last_gain * value)
+            step = self._newton_step(local, gradient, value)
             if not (_dot(gradient, step) > last_gain * value).any():
                 self.coefficients -= step
                 return True
@@ -75,19 +76,20 @@ class _Search:
         local = self._loss(_decisions(coefficients, self._stack))
         return _dot(local.values, self._costs) + _dot(coefficients, self._penalty * coefficients) / 2, local
 
-    def _newton_step(self, local: LocalLoss, gradient: np.ndarray, value: np.ndarray, enough: np.ndarray) -> np.ndarray:
+    def _newton_step(self, local: LocalLoss, gradient: np.ndarray, value: np.ndarray) -> np.ndarray:
         """Solved more exactly as the optimum nears. A rough diagonal evens out features in different units."""
         curvature = _dot(local.curvatures, self._costs) / gradient.shape[-2]
         diagonal = self._penalty + np.maximum(curvature, 1e-30) * self._mean_squares
         step, residual, direction = np.zeros_like(gradient), gradient.copy(), gradient / diagonal
         error = _dot(residual, direction)
-        aim = np.maximum(error * np.clip(np.sqrt(error / value), 0.01, 0.1), enough)
+        aim = np.maximum(error * np.clip(np.sqrt(error / value), 0.01, 0.1), _ROUNDING * value)
         for _ in range(_MOST_INNER_STEPS):
             if not (unsolved := error > aim).any():
                 break
             change = local.bend(_decisions(direction, self._rough_stack)) * self._costs
             bent = _through_samples(change, self._rough_stack) + self._penalty * direction
-            length = error / np.where(unsolved, _dot(direction, bent), np.inf)
+            along = _dot(direction, bent)
+            length = error / np.where(unsolved & (along > 0), along, np.inf)
             step += length * direction
             residual -= length * bent
             scaled = residual / diagonal

@@ -77,7 +77,7 @@ def _solve(kernel: np.ndarray, signs: np.ndarray, limits: np.ndarray, tol: float
             bottom = max(bottom, _key(-value, k) if alpha[k] > lower[k] else _NO_KEY)
         i = top & _PLACE_BITS
         highest, lowest = residual[i], residual[bottom & _PLACE_BITS]
-        if highest - lowest < tol:
+        if not highest - lowest >= tol:  # or NaN, from a kernel that overflowed
             break
         row, own, best = kernel[i], diagonal[i], _NO_KEY
         for k in range(size):

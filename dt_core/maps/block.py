@@ -1,5 +1,6 @@
 """A block of places with their features, and the scaling of each place."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,10 +8,12 @@ import numpy as np
 
 from dt_core.data.parts import Layout
 from dt_core.maps.places import NO_FEATURE
+from dt_core.preprocessing.features import Fold
 from dt_core.preprocessing.scaling import Scaler, feature_pools, inverse_spread
-from dt_core.preprocessing.steps import Step
+from dt_core.preprocessing.steps import Step, flat_layout
 
 _SAMPLES_FOR_LEVEL = 7
+_NEAR_UNIT = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +81,25 @@ class Block:
             fitted = Scaler(self.values[:, features[:size]], method, value, pools).fit(train)
             offsets[place, :size], gains[place, :size] = fitted.offset, fitted.gain
         return offsets, gains
+
+    def folds(self, places: np.ndarray, train: np.ndarray) -> Iterator[tuple[int, Fold]]:
+        """Some places on their own, scaled."""
+        if not len(places):
+            return
+        offsets, gains = self.scalings(train)
+        for place, size in zip(places.tolist(), self.sizes[places], strict=True):
+            matrix = (self.by_feature[self.members[place, :size]].T - offsets[place, :size]) * gains[place, :size]
+            yield place, Fold.unscaled(matrix, flat_layout(size), train)
+
+    def is_near_unit_scale(self, train: np.ndarray) -> bool:
+        """Whether the scaled values are, as solvers in single precision need when a bias of 1 is among them."""
+        if self.scaling["method"] == "standardize":
+            return True
+        (offsets, gains), seen = self.scalings(train), self.by_feature[:, train]
+        levels = np.abs((seen.mean(axis=1)[self.members] - offsets) * gains * self.used)
+        spreads = np.abs(seen.std(axis=1)[self.members] * gains).max(axis=1)
+        is_too_fine = (spreads > 0) & (spreads < 1 / _NEAR_UNIT)
+        return bool(max(levels.max(), spreads.max()) < _NEAR_UNIT and not is_too_fine.any())
 
     def _place_means(self, per_feature: np.ndarray) -> np.ndarray:
         return per_feature[self.members].sum(axis=1) / self.sizes

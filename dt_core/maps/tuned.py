@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
 from dt_core.learner import Examples, Learner, Lesson, Prediction
 from dt_core.linear.closed_form import Correlation, Ridge, ridge_targets
-from dt_core.linear.naive_bayes import SMOOTHING, NaiveBayes, class_moments
+from dt_core.linear.naive_bayes import NaiveBayes, class_moments
 from dt_core.linear.rules import LinearRule, StackLearner, by_label_set, class_pairs, linked, unit_rows
 from dt_core.linear.squared_hinge import LinearSvm
 from dt_core.linear.svm import MOST_IN_A_SMALL_PAIR, UNCONVERGED, Svm
@@ -19,6 +20,7 @@ Predicted = tuple[Prediction, tuple[str, ...]]  # and any warnings
 
 _MOST_KERNEL_SAMPLES, _MOST_PAIRED_SAMPLES = 256, 1200
 _CHUNK_VALUES = 2**19
+_UNSMOOTHED = 1e-4  # of a place's largest variance; naive Bayes adds a hundred-thousandth of that
 _LINEAR_SVM_TOL = 1e-4  # LinearSVC's
 
 
@@ -46,13 +48,15 @@ def predict_places(
     With `elsewhere`, which is features × every place × test samples, each model is tested at each.
     """
     if isinstance(learner, NaiveBayes):
-        return _naive_bayes(block, lesson, test), ()
+        return _naive_bayes(learner, block, lesson, test), ()
+    if isinstance(learner, LinearSvm) and not block.is_near_unit_scale(lesson.train.rows):
+        return _from_stacks(learner, block, lesson, test, elsewhere, one_by_one=True)
     if elsewhere is None and uses_kernels(learner, len(block.values), lesson.n_classes):
         if isinstance(learner, Svm | LinearSvm):
             return _svm_from_kernels(learner, block, lesson, test)
         if isinstance(learner, Ridge) and 2 * block.members.shape[1] > len(lesson.train.rows):
             return _ridge_from_kernels(learner, block, lesson, test), ()
-    return _from_stacks(learner, block, lesson, test, elsewhere)
+    return _from_stacks(learner, block, lesson, test, elsewhere, one_by_one=False)
 
 
 def _label_sets(train: Examples) -> Iterator[Examples]:
@@ -62,8 +66,8 @@ def _label_sets(train: Examples) -> Iterator[Examples]:
         yield own if own.weights is None else own.take(own.weights > 0)
 
 
-def _naive_bayes(block: Block, lesson: Lesson, test: np.ndarray) -> Prediction:
-    """Its log-likelihood is a sum over features, and no scaling changes it."""
+def _naive_bayes(learner: NaiveBayes, block: Block, lesson: Lesson, test: np.ndarray) -> Prediction:
+    """Its log-likelihood is a sum over features that no scaling changes, except where its smoothing matters."""
     from scipy.sparse import csr_array
 
     n_places, values = len(block.members), block.by_feature[:-1]
@@ -74,12 +78,24 @@ def _naive_bayes(block: Block, lesson: Lesson, test: np.ndarray) -> Prediction:
     odds = np.zeros((n_places, len(lesson.train.labels), len(test), lesson.n_classes))  # against the first class
     for number, train in enumerate(_label_sets(lesson.train)):
         priors, means, variances = class_moments(values[:, train.rows], train, lesson.n_classes)
-        floor = SMOOTHING * (variances + means**2).max(axis=1, keepdims=True)
-        variances = np.where(floor > 0, variances + floor, 1)[:, None]
+        smoothed = _smoothed_places(block, means, variances)
+        variances = np.where(variances > 0, variances, 1)[:, None]
         misfits = (tested - means[:, None]) ** 2 / variances + np.log(variances)
         summed = summing @ (misfits[..., 1:] - misfits[..., :1]).reshape(len(values), -1)
         odds[:, number, :, 1:] = np.log(priors[1:] / priors[0]) - summed.reshape(n_places, len(test), -1) / 2
+        for place, fold in block.folds(smoothed, lesson.train.rows):
+            decisions = learner.fit(replace(lesson, fold=fold, train=train)).decision(fold, test)
+            odds[place, number] = decisions - decisions[:, :1]
     return linked(odds[..., 1:], "identity") if lesson.n_classes == 2 else linked(odds, "softmax")
+
+
+def _smoothed_places(block: Block, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Those with a feature that hardly varies within some class, beside their others. A constant one has no say."""
+    overall = np.append(reduce(np.maximum, (variances + means**2).T), 0)
+    least = np.where(overall > 0, np.append(reduce(np.minimum, variances.T), 0), np.inf)
+    if least.min() >= _UNSMOOTHED * overall.max():
+        return np.empty(0, np.intp)
+    return np.flatnonzero(least[block.members].min(axis=1) < _UNSMOOTHED * overall[block.members].max(axis=1))
 
 
 def _svm_from_kernels(learner: Svm | LinearSvm, block: Block, lesson: Lesson, test: np.ndarray) -> Predicted:
@@ -122,7 +138,7 @@ def _ridge_from_kernels(learner: Ridge, block: Block, lesson: Lesson, test: np.n
 
 
 def _from_stacks(
-    learner: Learner, block: Block, lesson: Lesson, test: np.ndarray, elsewhere: np.ndarray | None
+    learner: Learner, block: Block, lesson: Lesson, test: np.ndarray, elsewhere: np.ndarray | None, *, one_by_one: bool
 ) -> Predicted:
     offsets, gains = (np.broadcast_to(each, block.members.shape) for each in block.scalings(lesson.train.rows))
     chunks, pieces, warnings = list(_chunks_of_one_size(block)), [], set[str]()
@@ -133,7 +149,7 @@ def _from_stacks(
         if block.scaling["method"] != "none":
             stack -= offset
             stack *= gain
-        rule = _fewest_columns(_fit_label_sets(learner, stack, lesson), lesson.n_classes)
+        rule = _fewest_columns(_fit_label_sets(learner, stack, lesson, one_by_one), lesson.n_classes)
         warnings.update(rule.warnings)
         if elsewhere is None:
             tested = unit_rows(stack[:, test], "pearson") if rule.link == "pearson" else stack[:, test]
@@ -163,13 +179,13 @@ def _fewest_columns(rule: LinearRule, n_classes: int) -> LinearRule:
     return LinearRule(weights, intercept, "identity", rule.warnings)
 
 
-def _fit_label_sets(learner: Learner, stack: np.ndarray, lesson: Lesson) -> LinearRule:
+def _fit_label_sets(learner: Learner, stack: np.ndarray, lesson: Lesson, one_by_one: bool) -> LinearRule:
     """For places × samples × features. The rule has places first, and every label set's columns side by side."""
     if isinstance(learner, Ridge) and lesson.train.weights is None:
         return learner.fit_stack(stack[:, lesson.train.rows], lesson.train, lesson.n_classes)
     rules = []
     for train in _label_sets(lesson.train):
-        if isinstance(learner, StackLearner):
+        if isinstance(learner, StackLearner) and not one_by_one:
             train = train.by_class()
             rules.append(learner.fit_stack(stack[:, train.rows], train, lesson.n_classes))
         else:
@@ -178,7 +194,7 @@ def _fit_label_sets(learner: Learner, stack: np.ndarray, lesson: Lesson) -> Line
 
 
 def _place_by_place(learner: Learner, stack: np.ndarray, lesson: Lesson) -> LinearRule:
-    """The SVM's own solver is quick at this size; only the general loop's bookkeeping is spared."""
+    """With the SVMs' exact solvers. Only the general loop's bookkeeping is spared."""
     layout = flat_layout(stack.shape[-1])
     folds = (Fold.unscaled(matrix, layout, lesson.train.rows) for matrix in np.ascontiguousarray(stack))
     return _joined([learner.fit(replace(lesson, fold=fold)).standalone(fold) for fold in folds], np.stack)

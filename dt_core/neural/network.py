@@ -148,9 +148,9 @@ class Network(Learner):
     def release(self) -> None:
         self._idle = []
 
-    def build(self, problem: Problem, seed: int, start: Start | None = None) -> Any:
+    def build(self, problem: Problem, seed: int, start: Start | None = None, *, mixed: bool = False) -> Any:
         shape = problem[0].shape
-        with seeded(seed), _precision(mixed=self.schedule.mixed_precision):
+        with seeded(seed), _precision(mixed=mixed):
             model = self._builder(*problem)
             if not isinstance(model, keras.Model):
                 raise InputError(f"the model's function must return a Keras model, not {type(model).__name__}.")
@@ -182,11 +182,12 @@ class Network(Learner):
             self._idle.append((problem, engine))
 
     def _compile(self, problem: Problem) -> Any:
-        model = self.build(problem, seed=0)
+        # Only the graph that a GPU trains is mixed. On a CPU it gains nothing, and oneDNN can hang on it.
+        on_gpu = self._device.gpu is not None
+        model = self.build(problem, seed=0, mixed=on_gpu and self.schedule.mixed_precision)
         optimizer = model.optimizer if model.compiled else self._new_optimizer()
         config = optimizer.get_config() | {key: self._tuning[key] for key in self._tuning.keys() & {"learning_rate"}}
         optimizer = type(optimizer).from_config(config)  # a script may share its own
-        on_gpu = self._device.gpu is not None
         if not on_gpu:
             speed_up(model)
         with located("model"), explaining_keras("the network cannot be trained. "):

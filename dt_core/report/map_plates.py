@@ -139,10 +139,12 @@ def _searchlight(findings: Findings, table: pd.DataFrame, note: str) -> Plate:
         own, shown = own[:1], dict(list(shown.items())[:1])
     joined = pd.concat(own, axis=1).set_axis([str(n) for n in range(2 * len(own))], axis=1)
     volumes, coordinates = on_grid(joined.reset_index(), list(joined), findings)
-    best = volumes[0] * (-1 if findings.metric == "mae" else 1)
+    best = volumes[::2] * (-1 if findings.metric == "mae" else 1)
     chance = _chance(findings, next(iter(shown.values()))[0])
     figure = slices(
         volumes[::2], coordinates, list(shown), findings.metric_label, "mm", chance, volumes[1::2] == 1, best
     )
-    caption = f"Slices through the peak, with left on the left. White is chance, and grey is outside the mask.{note}"
+    caption = (
+        f"Slices through each map's peak, with left on the left. White is chance, and grey is outside the mask.{note}"
+    )
     return Plate("searchlight", "Searchlight", caption, figure)

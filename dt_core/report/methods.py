@@ -131,7 +131,7 @@ def _data(findings: Findings) -> Iterator[str]:
 
 
 def _model(findings: Findings) -> Iterator[str]:
-    model, settings, name = findings.job["model"], findings.settings, model_name(findings)
+    model, settings, name = findings.job["model"], findings.settings, model_name(findings.job)
     if "formula" in model:
         yield (
             f"A continuous-time deconvolutional regression (Shain & Schuler 2021) "

@@ -43,7 +43,7 @@ def plates(findings: Findings) -> list[Plate]:
         return [plate for drawing in _DRAWINGS for plate in drawing(findings)]
 
 
-def report_page(findings: Findings, figures: Sequence[Plate]) -> str:
+def _tables(findings: Findings) -> dict[str, pd.DataFrame]:
     tables = {title: table for name, title in _TABLE_TITLES.items() if len(table := findings[name])}
     if "Coefficients" in tables:
         tables["Coefficients"] = tables["Coefficients"][~tables["Coefficients"]["level"].str.contains("=")]
@@ -61,23 +61,24 @@ def report_page(findings: Findings, figures: Sequence[Plate]) -> str:
             tables = {f"By {by_name.pop()}": places[is_group(places)] if is_group(places).any() else places} | tables
     if len(findings["summary"]) > MOST_ROWS and "Scores" in tables:
         tables["Scores"] = findings.scores.sort_values("loop", key=lambda names: names != "group", kind="stable")
+    return tables
+
+
+def report_page(findings: Findings, figures: Sequence[Plate]) -> str:
     text, references = methods(findings)
-    words = {part.__name__: part(findings) for part in (verdict.question, verdict.design)}
-    lists = {part.__name__: list(part(findings)) for part in (verdict.answers, verdict.concerns)}
-    record = {
-        "job": json.dumps(findings.job, indent=2, ensure_ascii=False, default=repr),
-        "metadata": findings["metadata"],
-    }
     return _render(
         "report.html",
         name=findings.name,
+        question=verdict.question(findings),
+        design=verdict.design(findings),
+        answers=list(verdict.answers(findings)),
+        concerns=list(verdict.concerns(findings)),
         plates=figures,
-        tables=tables,
+        tables=_tables(findings),
         methods=text,
         references=references,
-        **words,
-        **lists,
-        **record,
+        job=json.dumps(findings.job, indent=2, ensure_ascii=False, default=repr),
+        metadata=findings["metadata"],
     )
 
 
@@ -94,32 +95,8 @@ def overview_page(folder_name: str, attempts: Sequence[Attempt], comparison: pd.
     usual = {key: known[key].mode(dropna=False).iloc[0] for key in known if known[key].nunique(dropna=False) > 1}
     rows: list[dict[str, Any]] = []
     for attempt, own in zip(attempts, settings, strict=True):
-        findings = attempt.findings
         odd = [f"{key} = {short(own[key], 60)}" for key in usual if key in own and own[key] != usual[key]]
-        for label, part in by_tags(findings.headline, *["loop"] * (findings.headline["loop"].nunique() > 1)).items():
-            scores = part.iloc[0]
-            kind = f"{METRIC_NAMES[findings.metric]}{', mean over a map' * ('map' in findings.settings)}"
-            row: dict[str, Any] = {
-                "name": findings.name,
-                "part": label,
-                "kind": kind,
-                "model": verdict.model_name(findings) if own else "",
-            }
-            row |= {
-                "link": attempt.report and quote(attempt.report.as_posix()),
-                "superseded": attempt.superseded,
-                "odd": odd,
-            }
-            row |= {key: verdict.score_text(findings.metric, scores[key]) for key in ("value", "chance")} | {
-                "p": _cell(scores["p"])
-            }
-            rows.append(
-                row
-                | {
-                    "scores": scores,
-                    "gain": float(goodness(findings.metric, np.array(scores["value"] - scores["chance"]))),
-                }
-            )
+        rows += _ranked_rows(attempt, odd)
     rows.sort(key=lambda row: -np.nan_to_num(row["gain"], nan=-np.inf))
     rankings = {kind: [row for row in rows if row["kind"] == kind] for kind in sorted({row["kind"] for row in rows})}
     with house_style():
@@ -128,6 +105,27 @@ def overview_page(folder_name: str, attempts: Sequence[Attempt], comparison: pd.
     return _render(
         "overview.html", name=folder_name, rankings=rankings, figures=figures, comparison=comparison, **counts
     )
+
+
+def _ranked_rows(attempt: Attempt, odd_settings: list[str]) -> Iterator[dict[str, Any]]:
+    findings, metric = attempt.findings, attempt.findings.metric
+    also_by = ["loop"] if findings.headline["loop"].nunique() > 1 else []
+    for label, part in by_tags(findings.headline, *also_by).items():
+        scores = part.iloc[0]
+        yield {
+            "name": findings.name,
+            "part": label,
+            "kind": METRIC_NAMES[metric] + (", mean over a map" if "map" in findings.settings else ""),
+            "model": verdict.model_name(findings.job) if findings.job else "",
+            "link": attempt.report and quote(attempt.report.as_posix()),
+            "superseded": attempt.superseded,
+            "odd": odd_settings,
+            "value": verdict.score_text(metric, scores["value"]),
+            "chance": verdict.score_text(metric, scores["chance"]),
+            "p": _cell(scores["p"]),
+            "scores": scores,
+            "gain": float(goodness(metric, np.array(scores["value"] - scores["chance"]))),
+        }
 
 
 def _ranking_plate(kind: str, rows: list[dict[str, Any]]) -> Plate:

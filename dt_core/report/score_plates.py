@@ -10,6 +10,7 @@ from dt_core.report.findings import Findings, by_tags, is_group, tags_of
 from dt_core.report.plates import BLUE, COLOURS, GREY, RED, Plate, first_few, name_ticks, panels, short
 
 _MOST_CURVES, _MOST_POINTS, _MOST_COLUMNS = 30, 2000, 1500
+_FEW_FOR_AN_INTERVAL = 10
 
 
 def scores(findings: Findings) -> Iterator[Plate]:
@@ -42,7 +43,7 @@ def scores(findings: Findings) -> Iterator[Plate]:
         ]
         if dots:
             axes.plot(*zip(*dots, strict=True), ".", color=GREY, alpha=0.5, markersize=4, label="One fold")
-        axes.plot(places[~across], rows["value"][~across], "o", color=BLUE)
+        axes.plot(places[~across], rows["value"][~across], "o", color=BLUE, label="All folds" if dots else None)
         if across.any() and len(group := findings["group"]):
             group = group[group["metric"] == metric]
             axes.vlines(places[across], group["ci_low"], group["ci_high"], color=RED)
@@ -54,14 +55,13 @@ def scores(findings: Findings) -> Iterator[Plate]:
     if metric in ("balanced_accuracy", "accuracy", "auc"):  # a close-up would make noise look like an effect
         low, high = axes.get_ylim()
         axes.set_ylim(min(low, rows["chance"].min() - 0.05), max(high, min(1, rows["chance"].max() + 0.2)))
-    figure.legend(loc="outside upper center", ncols=3)
-    yield Plate(
-        "scores",
-        "Scores",
-        "On held-out data."
-        + " Folds share training data, so their spread is not a confidence interval." * (len(fits) > len(rows)),
-        figure,
-    )
+    figure.legend(loc="outside upper center", ncols=2 if len(axes.get_legend_handles_labels()[1]) > 3 else 3)
+    caption = "On held-out data."
+    if len(fits) > len(rows):
+        caption += " Folds share training data, so their spread is not a confidence interval."
+    if is_group(rows).any() and (count := rows["n"][is_group(rows)].max()) < _FEW_FOR_AN_INTERVAL:
+        caption += f" With only {findings.units(count)}, the interval of the mean is too narrow."
+    yield Plate("scores", "Scores", caption, figure)
 
 
 def null(findings: Findings) -> Iterator[Plate]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dt_core.errors import counted, listing
+from dt_core.job.schema import Settings
 from dt_core.names import as_list
 from dt_core.report.findings import METRIC_NAMES, Findings, by_tags, in_words, is_group, tags_of
 from dt_core.stats.inference import ALPHA
@@ -15,8 +16,8 @@ from dt_core.stats.scoring import goodness
 _MOST_LINES = 6
 
 
-def model_name(findings: Findings) -> str:
-    model = findings.job.get("model", {})
+def model_name(job: Settings) -> str:
+    model = job.get("model", {})
     for role in model.keys() & {"classifier", "regressor"}:
         return model[role][f"{role}_type"]
     ready = model.get("architecture") or str(model.get("comment", "")).partition("The architecture ")[2].rstrip(".")
@@ -50,7 +51,7 @@ def design(findings: Findings) -> str:
     count = f"{counts[0]:,}" + f" to {counts[-1]:,}" * (len(counts) > 1)
     each = f" for each {' and '.join(tags_of(scores))}" * (len(parts) > 1)
     over = f", over {findings.units(len(parts[0]))}" * (len(parts[0]) > 1)
-    groups, name = " and ".join(as_list(settings.get("group_by"))), model_name(findings)
+    groups, name = " and ".join(as_list(settings.get("group_by"))), model_name(findings.job)
     held = f"tested on a {groups} that it was not trained on" if groups else "tested on held-out samples"
     if settings.get("confirm"):
         held = f"confirmed on the holdout ({in_words(settings['holdout'])})"
@@ -114,6 +115,8 @@ def _map_answers(findings: Findings) -> Iterator[str]:
             noun = "place" if {"region", "channel"} & set(rows) else "cluster"
             text += f" Across the group, {counted(len(passing) or 'no', noun)} passed the corrected test"
             text += f" (smallest {p_text(passing['p'].min())})." if len(passing) else "."
+            if 0.5 ** (count := findings.headline["n"].max()) > ALPHA:
+                text += f" With only {findings.units(count)}, none could."
         else:
             text += f" {(rows['p'] <= ALPHA).sum():,} of {len(rows):,} places passed the corrected test."
         yield f"{label}{': ' * bool(label)}{text}"

@@ -38,10 +38,11 @@ def slices(
     unit: str,
     centre: float = 0.0,
     outlined: np.ndarray | None = None,
-    peak_of: np.ndarray | None = None,
+    peaks_of: np.ndarray | None = None,
 ) -> Figure:
-    strength = np.abs(volumes - centre).max(axis=0) if peak_of is None else peak_of
-    peak = np.unravel_index(np.argmax(np.nan_to_num(strength, nan=-np.inf)), strength.shape)
+    """Each volume is cut where its own `peaks_of` is highest; without those, all are cut at their one extreme."""
+    strengths = [np.abs(volumes - centre).max(axis=0)] * len(volumes) if peaks_of is None else peaks_of
+    peaks = [np.unravel_index(np.argmax(np.nan_to_num(each, nan=-np.inf)), each.shape) for each in strengths]
     planes = [plane for plane in _PLANES if min(volumes.shape[1 + axis] for axis in plane[1:]) > 1] or [_PLANES[2]]
     # One plane of several volumes goes across the page; otherwise each volume has a row.
     across = min(len(volumes), 4) if len(planes) == 1 else len(planes)
@@ -51,7 +52,7 @@ def slices(
     for axes in grid[len(volumes) * len(planes) :]:
         axes.set_axis_off()
     for axes, (number, place) in zip(grid, np.ndindex(len(volumes), len(planes)), strict=False):
-        cut, horizontal, vertical = planes[place]
+        (cut, horizontal, vertical), peak = planes[place], peaks[number]
         extent = [*_edges(coordinates[horizontal]), *_edges(coordinates[vertical])]
         scale = {"cmap": "RdBu_r", "vmin": centre - limit, "vmax": centre + limit}
         image = axes.imshow(volumes[number].take(peak[cut], axis=cut).T, origin="lower", extent=extent, **scale)

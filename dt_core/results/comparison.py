@@ -35,7 +35,8 @@ class Outline:
 
 
 def outline_of(plan: Plan, fits: Sequence[FitRecord], scores: Sequence[Score]) -> Outline:
-    digest, fits_of = hashlib.sha256(), {}
+    # Means over different kinds of place cannot be compared.
+    digest, fits_of = hashlib.sha256(plan.settings.get("map", {}).get("type", "").encode()), {}
     for loop, own in by_loop(plan, fits):
         fits_of[loop.index] = own
         digest.update(repr((loop.contrast, [(view.name, view.direction) for view in loop.views])).encode())
@@ -85,10 +86,8 @@ def compare(outlines: Sequence[Outline], *, strict: bool = True) -> pd.DataFrame
         else:
             unlike.append(f"{first.name} and {second.name}")
     if unlike:
-        problem = (
-            f"{listing(unlike, 3)} were not tested on the same samples and target "
-            f"values, so they cannot be compared in pairs."
-        )
+        problem = f"{listing(unlike, 3)} were not tested on the same samples, target values and kind of map."
+        problem += " They cannot be compared in pairs."
         if strict:
             raise InputError(f"{problem} Run them with the same data, select, scheme, nits and seed.")
         log.warning("%s", problem)

@@ -9,7 +9,7 @@ from dt_core.errors import listing, log, shape_text
 from dt_core.job.rules import target_of
 from dt_core.planning.loops import GROUP
 from dt_core.planning.plan import Loop, Plan
-from dt_core.report.verdict import answers
+from dt_core.report.verdict import answers, model_name
 from dt_core.results.result import Result
 from dt_core.stats.metrics import r2
 from dt_core.terminal.display import say, show_table
@@ -34,9 +34,8 @@ def show_plan(plan: Plan) -> None:
     grouped_by = plan.loops[0].design.grouped_by
     say(f"  Splits: {settings['xval_type']}, " + (f"by {grouped_by}" if grouped_by else "samples taken as independent"))
     say(f"  Scaling: {settings['scaling_method']} per {settings['scaling_per']}. Balance: {settings['balance']}")
-    model = plan.job["model"]
-    kinds = [model[role][f"{role}_type"] for role in ("classifier", "regressor") if role in model]
-    say(f"  Model: {listing([*(step['step'] for step in settings.get('steps', ())), *(kinds or [model['backend']])])}")
+    steps = [step["step"] for step in settings.get("steps", ())]
+    say(f"  Model: {listing([*steps, model_name(plan.job)])}")
     tuned = f", each after trying {len(plan.recipes)} combinations in inner folds" if len(plan.recipes) > 1 else ""
     say(f"  Fits: {plan.n_fits}{tuned}, on the {plan.learner.device}")
     if "transfer" in settings:
@@ -124,4 +123,4 @@ def show_findings(result: Result) -> None:
     if "map" in result.job["analysis"]:
         for answer in answers(result.findings):
             say(f"{result.name}: {answer}")
-        say("The score below is the mean over the whole map.")
+        say(f"{result.name}: its score in the last table is the mean over the whole map.")

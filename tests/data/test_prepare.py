@@ -67,7 +67,11 @@ def test_resample_crop_and_transpose_carry_the_axes(order):
 def test_few_epochs_and_many_are_resampled_as_scipy_does(n):
     samples = np.random.default_rng(0).standard_normal((n, 2, len(TIMES))).cumsum(axis=-1)
     data = DTData(samples, None, AXES, prepare=[{"step": "resample", "hz": 40}])
-    np.testing.assert_allclose(data.samples, resample_poly(samples, 2, 5, axis=2, padtype="line"), atol=1e-9)
+    level = samples.mean(axis=2, keepdims=True)
+    expected = resample_poly(samples - level, 2, 5, axis=2, padtype="line") + level
+    np.testing.assert_allclose(data.samples, expected, atol=1e-9)
+    moved = DTData(samples + 1e4, None, AXES, prepare=[{"step": "resample", "hz": 40}])
+    np.testing.assert_allclose(moved.samples - 1e4, expected, atol=1e-9)
 
 
 @pytest.mark.parametrize(

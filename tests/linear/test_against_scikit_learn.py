@@ -102,13 +102,15 @@ def test_logistic_regression_gets_as_near_its_optimum_as_scikit_learn(seed):
     assert ours <= objective(theirs.predict_proba(centred), theirs.coef_) * (1 + 1e-5) and not rule.warnings
 
 
-def test_naive_bayes_stands_alone_as_scikit_learn_s():
+@pytest.mark.parametrize("binary", [False, True])
+def test_naive_bayes_stands_alone_as_scikit_learn_s(binary):
     samples, attributes = blobs()
+    samples = 1.0 * (samples > 1.5) if binary else samples
     samples[:, 0] = 1e6
     fit = first_fit(analysis((samples, attributes), "GNB", scaling_method="none", **BY_RUN).plan())
     expected = GaussianNB().fit(samples[fit.split.train], fit.lesson.train.labels).predict_proba(samples)
-    np.testing.assert_allclose(fit.fitted.standalone(fit.lesson.fold).predict_proba(samples), expected, atol=1e-8)
-    np.testing.assert_allclose(fit.fitted.predict(fit.lesson.fold, np.arange(72)).scores, expected, atol=1e-8)
+    np.testing.assert_allclose(fit.fitted.standalone(fit.lesson.fold).predict_proba(samples), expected, atol=1e-5)
+    np.testing.assert_allclose(fit.fitted.predict(fit.lesson.fold, np.arange(72)).scores, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("n", [8, 40])

@@ -91,6 +91,28 @@ def test_tuned_paths_equal_the_general_loop_at_other_sizes(kind, n, features, mo
     np.testing.assert_allclose(tuned.null.value, general.null.value, atol=tolerance)
 
 
+AWKWARD = {
+    "volts": lambda x: x * 1e-6,
+    "raw fMRI": lambda x: x * 100 + 1e4,
+    "rare events": lambda x: (x > 1.3).astype(np.uint8),
+    "mixed units": lambda x: x * np.logspace(0, -7, x.shape[1])[:, None],
+    "some constant": lambda x: x * (np.arange(x.shape[1]) % 2)[:, None],
+}
+
+
+@pytest.mark.parametrize("kind", ["GNB", "LinearSVM", "logistic", "ridge"])
+@pytest.mark.parametrize("values", AWKWARD)
+@pytest.mark.parametrize("scaling", ["none", "standardize"])
+def test_a_map_equals_the_whole_pattern_on_awkward_values(kind, values, scaling):
+    samples, attributes = blobs(n=60, features=10, runs=2)
+    samples, axes = AWKWARD[values](samples[..., None]), {"names": ["channel", "time"], "times": [0]}
+    whole, one_place = (
+        score(analysis((samples, attributes, axes), kind, scaling_method=scaling, **BY_RUN, **settings).run())
+        for settings in ({}, {"map": TIME})
+    )
+    assert one_place == pytest.approx(whole) and whole > 0.38
+
+
 @pytest.mark.parametrize(
     ("model", "settings"),
     [

@@ -8,6 +8,7 @@ import pytest
 from support import BY_RUN, SMALL_NETWORK, analysis, blobs, class_scores, score, write_job
 
 from dt_core.errors import InputError
+from dt_core.neural.network import Network
 from dt_core.simulate.generators import eeg, fmri
 from dt_data import DTData
 from dt_job import DTJob
@@ -78,7 +79,7 @@ def test_a_short_input_is_told_the_smallest_size_that_fits(name, fewest):
         plan(fewest - 1)
 
 
-def test_a_graph_with_a_branch_a_skip_and_attention():
+def test_a_graph_with_a_branch_a_skip_and_attention(monkeypatch):
     layers = [
         {"layer_type": "Dense", "units": 48, "name": "wide"},
         {"layer_type": "Add", "inputs": ["input", "wide"], "name": "skip"},
@@ -87,7 +88,11 @@ def test_a_graph_with_a_branch_a_skip_and_attention():
         {"layer_type": "Flatten"},
         {"layer_type": "Dense"},
     ]
-    options = {"epochs": 12, "mixed_precision": True}
+    options, build = {"epochs": 12, "mixed_precision": True}, Network.build
+    # A CPU would ignore the option.
+    monkeypatch.setattr(
+        Network, "build", lambda *given, mixed=None, **more: build(*given, mixed=mixed is not None, **more)
+    )
     job = analysis(DTData(*eeg(effect=3)), {"layers": layers}, backend_options=options, **ONE_SPLIT)
     assert job.plan().layers[4][:2] == ("Concatenate", "8 × 96") and score(job.run()) > 0.6
     layers[3]["inputs"] = ["skip", "input"]
