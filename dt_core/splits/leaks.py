@@ -14,7 +14,7 @@ from dt_core.splits.copies import refuse_copies
 from dt_core.splits.design import Design, dependent_groupings
 from dt_core.stats.metrics import pearson_r
 
-_MOST_COLUMNS_EXAMINED = 256
+_MOST_COLUMNS_EXAMINED = 64
 
 
 def check_samples(part: Part, settings: Settings) -> None:
@@ -132,9 +132,16 @@ def _copy_of_classes(matrix: np.ndarray, labels: np.ndarray) -> int | None:
 
 def _is_centred_within(matrix: np.ndarray, groups: np.ndarray, labels: np.ndarray) -> bool:
     """Whether the groups' means agree far better than the noise in their samples allows."""
-    values = pd.DataFrame(matrix[:, :: -(-matrix.shape[1] // _MOST_COLUMNS_EXAMINED)], dtype=float)
-    noise = (values - values.groupby(labels).transform("mean")).pow(2).mean()
-    between = (values.groupby(groups).transform("mean") - values.mean()).pow(2).sum() / groups.max()
-    varying = noise > 1e-12 * values.pow(2).mean()
+    values = matrix[:, :: -(-matrix.shape[1] // _MOST_COLUMNS_EXAMINED)].astype(float)
+    level = values.mean(axis=0)
+    values -= level
+
+    def explained_by(codes: np.ndarray) -> np.ndarray:
+        sums = pd.DataFrame(values, copy=False).groupby(codes).sum().to_numpy()
+        return (1 / np.bincount(codes)) @ sums**2
+
+    total = np.einsum("ij,ij->j", values, values)
+    noise, between = (total - explained_by(labels)) / len(values), explained_by(groups) / groups.max()
+    varying = noise > 1e-12 * (level**2 + total / len(values))
     # Chance alone gives a ratio near 1.
     return bool(varying.any() and (between[varying] / noise[varying]).mean() < 1e-4)
