@@ -148,9 +148,9 @@ def generalisation() -> Iterator[Comparison]:
 if __name__ == "__main__":
     print("| Voxels | Model | Permutations | Whole command |\n|---|---|---|---|")
     for radius, kind, permutations in (
-        (14.4, "LinearSVM", 0),
         (22.9, "LinearSVM", 0),
         (22.9, "GNB", 100),
+        (22.9, "ridge", 1000),
     ):
         with tempfile.TemporaryDirectory() as folder:
             data, n_voxels = _write_brain(folder, radius)

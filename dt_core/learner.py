@@ -121,7 +121,10 @@ def two_class_scores(decision: np.ndarray) -> np.ndarray:
     """One column of evidence for the second class, as a column per class."""
     if decision.shape[-1] > 1:
         return decision
-    return np.moveaxis(np.multiply.outer([-1.0, 1.0], decision[..., 0]), 0, -1)  # each class's scores stay adjacent
+    scores = np.empty((2, *decision.shape[:-1]))  # each class's scores stay adjacent
+    np.negative(decision[..., 0], out=scores[0, ...])
+    scores[1] = decision[..., 0]
+    return np.moveaxis(scores, 0, -1)
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

@@ -4,7 +4,6 @@ An analysis is a generator: it yields the Work that it needs, is sent the record
 The next one is started as soon as a worker would otherwise wait. Where a task runs changes none of its digits.
 """
 
-import statistics
 import threading
 import time
 from collections import Counter, defaultdict, deque
@@ -26,6 +25,7 @@ WORTH_PROCESSES = 4.0  # seconds of work left; starting them takes one or two
 _WORTH_SENDING = 0.02  # seconds per task
 _LARGE_KERNEL = 3000  # samples
 _WORKING_BYTES_PER_VALUE = 24  # a fit's own copies of the data, generously
+_TIMES_KEPT = 9
 _POLL_SECONDS = 0.5
 
 
@@ -80,7 +80,7 @@ class Scheduler:
         self._pools: dict[str, Pool] = {}
         self._active: list[_Active] = []
         self._running: dict[Future[Outcome], tuple[_Active, Task, Pool | None]] = {}
-        self._seconds: dict[object, deque[float]] = defaultdict(lambda: deque(maxlen=9))
+        self._seconds: dict[object, deque[float]] = defaultdict(lambda: deque(maxlen=_TIMES_KEPT))
         self._n_runs = self._n_started = self._n_tasks = self._n_done = 0
         self._limit = limited_to(self._workers)
 
@@ -189,7 +189,9 @@ class Scheduler:
         if self._workers == 1 or plan.layers or has_large_kernel:
             return None
         times = self._seconds[active.kind(task)]
-        is_worthwhile = self._is_worth_processes(statistics.median(times or [0]), active)
+        # The first in each thread also pay for imports.
+        is_known = len(times) > (min(self._workers, _TIMES_KEPT - 1) if plan.is_thread_safe else 0)
+        is_worthwhile = is_known and self._is_worth_processes(min(times), active)
         return self._processes("cores", [{}] * self._workers) if is_worthwhile or not WORTH_PROCESSES else None
 
     def _is_worth_processes(self, seconds_each: float, active: _Active) -> bool:

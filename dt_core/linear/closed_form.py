@@ -20,6 +20,8 @@ from dt_core.linear.rules import (
     unit_rows,
 )
 
+_NEGLIGIBLE = 1e-12  # a diagonal this small, as with two samples in each class, gets the least-squares answer
+
 
 @dataclass(frozen=True)
 class Ridge(StackLearner):
@@ -58,7 +60,7 @@ class Ridge(StackLearner):
         stack -= centre[..., None, :]
         stack *= root
         ridge = np.full(centre.shape, float(self.alpha))
-        solution = _solve_covariance(stack, ridge, stack.mT @ (root * (targets - mean)))
+        solution = _solve(stack, ridge, stack.mT @ (root * (targets - mean)))
         return LinearRule(solution, mean - np.vecmat(centre, solution), link)
 
 
@@ -85,19 +87,24 @@ class Lda(StackLearner):
         return self.fit_stack(lesson.fold.matrix(train.rows), train, lesson.n_classes)
 
     def fit_stack(self, stack: np.ndarray, train: Examples, n_classes: int) -> LinearRule:
-        """The stack becomes R."""
-        priors = np.bincount(train.labels, train.weights)
-        priors = priors / priors.sum()
-        means, diagonal = np.empty((n_classes, *stack[..., 0, :].shape)), np.zeros(stack[..., 0, :].shape)
-        for label, members in enumerate(_by_class(stack, train)):
-            means[label] = members.mean(axis=-2)
-            members -= means[label, ..., None, :]
-            amount, target = _shrink(members, means[label], self.shrinkage)
-            diagonal += priors[label] * amount * target
-            members *= np.sqrt(priors[label] * (1 - amount) / members.shape[-2])[..., None]
-        centre = np.tensordot(np.bincount(train.labels) / len(train.labels), means, 1)  # moves every score alike
+        classes, priors = _by_class(stack, train), np.bincount(train.labels, train.weights)
+        priors, (n_samples, n_features) = priors / priors.sum(), stack.shape[-2:]
+        is_tall = n_samples >= max(n_features, n_classes * n_features / 4)
+        means = np.stack([np.full(members.shape[-2], 1 / members.shape[-2]) @ members for members in classes])
+        diagonal, covariance = np.zeros(means.shape[1:]), 0.0
+        for members, mean, prior in zip(classes, means, priors, strict=True):
+            members -= mean[..., None, :]
+            products = members.mT @ members if is_tall else None
+            amount, target = _shrink(members, products, mean, self.shrinkage)
+            diagonal += prior * amount * target
+            share = (prior * (1 - amount) / members.shape[-2])[..., None]
+            if products is None:
+                members *= np.sqrt(share)  # so the stack becomes R
+            else:
+                covariance += share * products
+        centre = np.tensordot(np.bincount(train.labels) / n_samples, means, 1)  # moves every class's score alike
         means = np.moveaxis(means - centre, 0, -1)
-        weights = _solve_covariance(stack, diagonal, means)
+        weights = _solve_tall(np.asarray(covariance), diagonal, means) if is_tall else _solve(stack, diagonal, means)
         intercept = np.log(priors) - np.vecdot(means.mT, weights.mT) / 2 - np.vecmat(centre, weights)
         return LinearRule(weights, intercept, "softmax")
 
@@ -110,44 +117,57 @@ def _column_squares(matrix: np.ndarray) -> np.ndarray:
     return np.einsum("...ij,...ij->...j", matrix, matrix)
 
 
-def _shrink(residuals: np.ndarray, mean: np.ndarray, shrinkage: float | str) -> tuple[np.ndarray, np.ndarray]:
-    """How far to shrink one class's covariance, and toward which diagonal."""
-    variances = _column_squares(residuals) / residuals.shape[-2]
+def _shrink(
+    residuals: np.ndarray, products: np.ndarray | None, mean: np.ndarray, shrinkage: float | str
+) -> tuple[np.ndarray, np.ndarray]:
+    """How far to shrink one class's covariance, and toward which diagonal. `products` is R'R, if that is at hand."""
+    n_samples, n_features = residuals.shape[-2:]
+    variances = (_column_squares(residuals) if products is None else np.diagonal(products, 0, -2, -1)) / n_samples
     if not isinstance(shrinkage, str):
         return np.array([shrinkage]), variances.mean(axis=-1, keepdims=True)
+    # Ledoit & Wolf 2004, for standardised features.
     varies = variances > (1e-13 * mean) ** 2
     scales = np.where(varies, variances, 1.0)
-    amount = _ledoit_wolf(residuals / np.sqrt(scales)[..., None, :])
-    return amount[..., None], varies.mean(axis=-1, keepdims=True) * scales
-
-
-def _ledoit_wolf(centred: np.ndarray) -> np.ndarray:
-    """The shrinkage of Ledoit & Wolf 2004, from whichever Gram matrix is smaller."""
-    n_samples, n_features = centred.shape[-2:]
-    lengths = _column_squares(centred.mT)
-    gram = centred @ centred.mT if n_samples < n_features else centred.mT @ centred
-    squared_norm = _column_squares(gram).sum(axis=-1) / n_samples**2
+    lengths = np.matvec(np.square(residuals), 1 / scales)
+    if products is None:
+        squared_norm = _column_squares((residuals / scales[..., None, :]) @ residuals.mT).sum(axis=-1) / n_samples**2
+    else:
+        squared_norm = np.vecdot(np.matvec(np.square(products), 1 / scales), 1 / scales) / n_samples**2
     distance = squared_norm - (lengths.sum(axis=-1) / n_samples) ** 2 / n_features
     noise = (np.vecdot(lengths, lengths) / n_samples - squared_norm) / n_samples
-    return np.asarray(np.clip(noise / np.where((distance > 0) & (n_features > 1), distance, np.inf), 0, 1))
+    amount = np.clip(noise / np.where((distance > 0) & (n_features > 1), distance, np.inf), 0, 1)
+    return np.asarray(amount)[..., None], varies.mean(axis=-1, keepdims=True) * scales
 
 
-def _solve_covariance(rows: np.ndarray, diagonal: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """(diag(diagonal) + rows'rows)⁻¹ targets. Overwrites `rows`."""
-    unshrunk = (diagonal <= 1e-12 * _column_squares(rows)).any(axis=-1)
+def _solve(rows: np.ndarray, diagonal: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """(diag(diagonal) + rows'rows)⁻¹ targets, from whichever Gram matrix is smaller. Overwrites `rows`."""
+    n_samples, n_features = rows.shape[-2:]
+    if n_samples >= n_features:
+        return _solve_tall(rows.mT @ rows, diagonal, targets)
+    unshrunk = (diagonal <= _NEGLIGIBLE * _column_squares(rows)).any(axis=-1)
     if unshrunk.all():
-        # As with two samples in each class: take the least-squares answer.
         inverse = np.linalg.pinv(rows, rtol=1e-8)
         return inverse @ (inverse.mT @ targets)
     if unshrunk.any():
-        return np.array(list(map(_solve_covariance, rows, diagonal, targets)))
+        return np.array(list(map(_solve, rows, diagonal, targets)))
     root = np.sqrt(diagonal)[..., None]
     rows /= root.mT
     targets = targets / root
-    n_samples, n_features = rows.shape[-2:]
-    if n_samples >= n_features:
-        return np.linalg.solve(rows.mT @ rows + np.eye(n_features), targets) / root
     return (targets - rows.mT @ np.linalg.solve(rows @ rows.mT + np.eye(n_samples), rows @ targets)) / root
+
+
+def _solve_tall(products: np.ndarray, diagonal: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """(diag(diagonal) + products)⁻¹ targets, on a unit diagonal so that features' units do not matter."""
+    own = np.diagonal(products, 0, -2, -1)
+    unshrunk = (diagonal <= _NEGLIGIBLE * own).any(axis=-1)
+    sizes = np.sqrt(np.where(own + diagonal > 0, own + diagonal, 1))[..., None]
+    system = products / (sizes * sizes.mT)
+    system[..., *np.diag_indices(own.shape[-1])] += diagonal / sizes[..., 0] ** 2
+    if not unshrunk.any():
+        return np.linalg.solve(system, targets / sizes) / sizes
+    if not unshrunk.all():
+        return np.array(list(map(_solve_tall, products, diagonal, targets)))
+    return np.linalg.pinv(system, rtol=1e-13, hermitian=True) @ (targets / sizes) / sizes
 
 
 @dataclass(frozen=True)

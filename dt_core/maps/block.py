@@ -14,6 +14,7 @@ from dt_core.preprocessing.steps import Step, flat_layout
 
 _SAMPLES_FOR_LEVEL = 7
 _NEAR_UNIT = 10
+_STACK_VALUES = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,18 @@ class Block:
     @cached_property
     def sizes(self) -> np.ndarray:
         return np.count_nonzero(self.used, axis=1)
+
+    @cached_property
+    def stacks(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """A few places of one size at a time: their numbers, and their values as places × samples × features."""
+        stacks = []
+        for size in np.unique(self.sizes):
+            alike = np.flatnonzero(self.sizes == size)
+            n_stacks = -(-len(alike) * size * len(self.values) // _STACK_VALUES)
+            for chosen in np.array_split(alike, min(n_stacks, len(alike))):
+                values = self.values.take(self.members[chosen, :size], axis=1)
+                stacks.append((chosen, values.swapaxes(0, 1).astype(float, order="C")))
+        return stacks
 
     def kernels(self, train: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Per place: the samples' dot products and sums; and the shift and gain that are still to be applied."""
@@ -95,11 +108,15 @@ class Block:
         """Whether the scaled values are, as solvers in single precision need when a bias of 1 is among them."""
         if self.scaling["method"] == "standardize":
             return True
-        (offsets, gains), seen = self.scalings(train), self.by_feature[:, train]
-        levels = np.abs((seen.mean(axis=1)[self.members] - offsets) * gains * self.used)
-        spreads = np.abs(seen.std(axis=1)[self.members] * gains).max(axis=1)
+        (offsets, gains), (means, spreads) = self.scalings(train), self._moments
+        levels, spreads = np.abs((means - offsets) * gains * self.used), np.abs(spreads * gains).max(axis=1)
         is_too_fine = (spreads > 0) & (spreads < 1 / _NEAR_UNIT)
         return bool(max(levels.max(), spreads.max()) < _NEAR_UNIT and not is_too_fine.any())
+
+    @cached_property
+    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Places × columns, over all samples. They only choose between solvers that give the same model."""
+        return self.by_feature.mean(axis=1)[self.members], self.by_feature.std(axis=1)[self.members]
 
     def _place_means(self, per_feature: np.ndarray) -> np.ndarray:
         return per_feature[self.members].sum(axis=1) / self.sizes

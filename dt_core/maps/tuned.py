@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from dt_core.preprocessing.steps import flat_layout
 Predicted = tuple[Prediction, tuple[str, ...]]  # and any warnings
 
 _MOST_KERNEL_SAMPLES, _MOST_PAIRED_SAMPLES = 256, 1200
-_CHUNK_VALUES = 2**19
 _UNSMOOTHED = 1e-4  # of a place's largest variance; naive Bayes adds a hundred-thousandth of that
 _LINEAR_SVM_TOL = 1e-4  # LinearSVC's
 
@@ -141,34 +140,41 @@ def _from_stacks(
     learner: Learner, block: Block, lesson: Lesson, test: np.ndarray, elsewhere: np.ndarray | None, *, one_by_one: bool
 ) -> Predicted:
     offsets, gains = (np.broadcast_to(each, block.members.shape) for each in block.scalings(lesson.train.rows))
-    chunks, pieces, warnings = list(_chunks_of_one_size(block)), [], set[str]()
-    for chosen in chunks:
-        size = block.sizes[chosen[0]]
+    pieces, warnings = [], set[str]()
+    for chosen, stack in block.stacks:
+        size = stack.shape[-1]
         offset, gain = offsets[chosen, None, :size], gains[chosen, None, :size]
-        stack = block.by_feature[block.members[chosen, :size]].mT
-        if block.scaling["method"] != "none":
-            stack -= offset
-            stack *= gain
-        rule = _fewest_columns(_fit_label_sets(learner, stack, lesson, one_by_one), lesson.n_classes)
+        scaled = partial(_scaled_rows, stack, None if block.scaling["method"] == "none" else (offset, gain))
+        rule = _fewest_columns(_fit_label_sets(learner, scaled, lesson, one_by_one), lesson.n_classes)
         warnings.update(rule.warnings)
         if elsewhere is None:
-            tested = unit_rows(stack[:, test], "pearson") if rule.link == "pearson" else stack[:, test]
+            tested = unit_rows(scaled(test), "pearson") if rule.link == "pearson" else scaled(test)
             pieces.append(tested @ rule.weights + rule.intercept[:, None])
         else:
             weights = rule.weights * gain.mT  # a model keeps the scaling of the place where it was trained
-            products = weights.mT.reshape(-1, size) @ elsewhere.reshape(size, -1)
-            pieces.append(products.reshape(len(chosen), -1, products.shape[-1]).mT)
-            pieces[-1] += rule.intercept[:, None] - offset @ weights
-    decisions = np.concatenate(pieces)[np.argsort(np.concatenate(chunks))] if pieces[1:] else pieces[0]
+            pieces.append(np.concatenate([weights, rule.intercept[:, None] - offset @ weights], axis=1))
+    order = np.concatenate([chosen for chosen, _ in block.stacks])
+    decisions = np.concatenate(pieces)[np.argsort(order)]
+    if elsewhere is not None:
+        decisions = _at_every_place(decisions, elsewhere)
     by_place = decisions.reshape(-1, len(test), decisions.shape[-1])
     return linked(by_label_set(by_place, len(lesson.train.labels)), rule.link), tuple(warnings)
 
 
-def _chunks_of_one_size(block: Block) -> Iterator[np.ndarray]:
-    for size in np.unique(block.sizes):
-        alike = np.flatnonzero(block.sizes == size)
-        n_chunks = -(-len(alike) * size * len(block.values) // _CHUNK_VALUES)
-        yield from np.array_split(alike, min(n_chunks, len(alike)))
+def _at_every_place(coefficients: np.ndarray, elsewhere: np.ndarray) -> np.ndarray:
+    """Places × (every place × test samples) × columns, in one product. The last coefficient is the intercept."""
+    by_column = coefficients.mT.reshape(-1, coefficients.shape[1])
+    products = by_column[:, :-1] @ elsewhere.reshape(len(elsewhere), -1)
+    products += by_column[:, -1:]
+    return products.reshape(len(coefficients), -1, products.shape[-1]).mT
+
+
+def _scaled_rows(stack: np.ndarray, scaling: tuple[np.ndarray, np.ndarray] | None, rows: np.ndarray) -> np.ndarray:
+    taken = stack.take(rows, axis=1)
+    if scaling:
+        taken -= scaling[0]
+        taken *= scaling[1]
+    return taken
 
 
 def _fewest_columns(rule: LinearRule, n_classes: int) -> LinearRule:
@@ -179,25 +185,26 @@ def _fewest_columns(rule: LinearRule, n_classes: int) -> LinearRule:
     return LinearRule(weights, intercept, "identity", rule.warnings)
 
 
-def _fit_label_sets(learner: Learner, stack: np.ndarray, lesson: Lesson, one_by_one: bool) -> LinearRule:
-    """For places × samples × features. The rule has places first, and every label set's columns side by side."""
+def _fit_label_sets(
+    learner: Learner, scaled: Callable[[np.ndarray], np.ndarray], lesson: Lesson, one_by_one: bool
+) -> LinearRule:
+    """`scaled` gives places × some rows × features. The rule has places first, and label sets side by side."""
     if isinstance(learner, Ridge) and lesson.train.weights is None:
-        return learner.fit_stack(stack[:, lesson.train.rows], lesson.train, lesson.n_classes)
+        return learner.fit_stack(scaled(lesson.train.rows), lesson.train, lesson.n_classes)
     rules = []
-    for train in _label_sets(lesson.train):
+    for train in map(Examples.by_class, _label_sets(lesson.train)):
         if isinstance(learner, StackLearner) and not one_by_one:
-            train = train.by_class()
-            rules.append(learner.fit_stack(stack[:, train.rows], train, lesson.n_classes))
+            rules.append(learner.fit_stack(scaled(train.rows), train, lesson.n_classes))
         else:
-            rules.append(_place_by_place(learner, stack, replace(lesson, train=train)))
+            rules.append(_place_by_place(learner, scaled(train.rows), replace(lesson, train=train)))
     return _joined(rules, lambda arrays: np.concatenate(arrays, axis=-1))
 
 
 def _place_by_place(learner: Learner, stack: np.ndarray, lesson: Lesson) -> LinearRule:
     """With the SVMs' exact solvers. Only the general loop's bookkeeping is spared."""
-    layout = flat_layout(stack.shape[-1])
-    folds = (Fold.unscaled(matrix, layout, lesson.train.rows) for matrix in np.ascontiguousarray(stack))
-    return _joined([learner.fit(replace(lesson, fold=fold)).standalone(fold) for fold in folds], np.stack)
+    train = replace(lesson.train, rows=np.arange(stack.shape[1]))
+    folds = (Fold.unscaled(matrix, flat_layout(matrix.shape[1]), train.rows) for matrix in stack)
+    return _joined([learner.fit(replace(lesson, fold=fold, train=train)).standalone(fold) for fold in folds], np.stack)
 
 
 def _joined(rules: list[LinearRule], join: Callable[[list[np.ndarray]], np.ndarray]) -> LinearRule:

@@ -8,7 +8,7 @@ import json
 import tempfile
 import zipfile
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ from dt_core.saved import FORMAT_VERSION
 from dt_core.saved.fingerprints import are_among, fingerprints
 from dt_core.saved.new_data import aligned
 
+_VALUES_AT_ONCE = 2**23
 _OTHER_UNIT = 300  # a factor that no other subject or session would explain
 
 
@@ -81,7 +82,7 @@ class SavedModel:
         return table.join(pd.DataFrame(prediction.scores, columns=[f"score_{name}" for name in self.classes]))
 
     def _apply(self, samples: Any, attributes: Any) -> Prediction:
-        samples = np.asarray(samples, float)
+        samples = np.asarray(samples)
         if samples.shape[1:] != self.layout.shape:
             raise InputError(
                 f"the model takes samples × {shape_text(self.layout.shape)}, but got {shape_text(samples.shape)}."
@@ -95,6 +96,13 @@ class SavedModel:
                 f"these values are about {size:.2g} in size, and the model's were about {self.magnitude:.2g}. "
                 "Bring them to the same unit, such as volts or microvolts."
             )
+        step = max(1, _VALUES_AT_ONCE // matrix.shape[1])
+        blocks = (slice(start, start + step) for start in range(0, len(matrix), step))
+        answers = [self._answers(matrix[rows].astype(float), confounds[rows]) for rows in blocks]
+        labels, scores = (np.concatenate([getattr(each, name) for each in answers]) for name in ("labels", "scores"))
+        return replace(answers[0], labels=labels, scores=scores)
+
+    def _answers(self, matrix: np.ndarray, confounds: np.ndarray) -> Prediction:
         matrix = apply_all(self.transforms, matrix, confounds)
         if not np.isfinite(matrix).all():
             raise InputError("the samples have NaN or infinite values in features that the model uses.")

@@ -65,14 +65,20 @@ def _rank_sums(values: np.ndarray, members: np.ndarray) -> np.ndarray:
 
     Membership rides in each value's last bit, since sorting values is several times faster than ordering them.
     """
-    bits = np.add(np.clip(values, -1e300, 1e300), 0.0, dtype=float, order="C").view(np.int64) & ~1  # adding ends -0.0
-    ranks = np.arange(values.shape[-1], dtype=float)
+    ranks = np.arange(values.shape[-1])
 
-    def marked(marks: np.ndarray) -> np.ndarray:
-        return np.sort((bits | marks).view(float), axis=-1).view(np.int64)
+    def in_order(marks: np.ndarray) -> np.ndarray:
+        floats = np.clip(values, -1e300, 1e300, dtype=float, order="C")
+        floats += 0.0  # ends -0.0
+        bits = floats.view(np.int64)
+        bits &= ~1
+        bits |= marks
+        floats.sort(axis=-1)
+        return bits
 
-    in_order = marked(members)
-    sums = (in_order & 1) @ ranks
-    if not (in_order[..., 1:] ^ in_order[..., :-1] == 1).any():
+    bits = in_order(members)
+    sums = np.einsum("...i,i->...", bits & 1, ranks)
+    flat = bits.ravel()  # a tie found across two rows only costs the second sort
+    if not (flat[1:] ^ flat[:-1] == 1).any():
         return sums
-    return (sums + (~marked(~members) & 1) @ ranks) / 2  # the other mark breaks every tie the other way
+    return (sums + np.einsum("...i,i->...", ~in_order(~members) & 1, ranks)) / 2  # breaks every tie the other way

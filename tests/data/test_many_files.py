@@ -68,8 +68,8 @@ def test_looped_subjects_may_differ_in_features_and_are_not_all_in_memory(monkey
     held = analysis(DTData(**settings), loop_over="subject", **BY_RUN).run()
     alive, most, flatten = [], [], reader.finite_matrix
 
-    def watched(dataset, **options):
-        matrix, layout = flatten(dataset, **options)
+    def watched(*given, **options):
+        matrix, layout = flatten(*given, **options)
         alive.append(weakref.ref(matrix))
         most.append(sum(ref() is not None for ref in alive))
         return matrix, layout
