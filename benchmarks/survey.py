@@ -47,7 +47,7 @@ def _as_commands(contest: Contest, place: list[str]) -> tuple[float, float]:
     Path("job.json").write_text(json.dumps(contest.job))
     ours = measured([sys.executable, str(ROOT / "delineate.py"), "job.json", "--quiet"], ".")[0]
     whole = measured([sys.executable, str(Path(__file__).resolve()), "--plain", *place], ".")[0]
-    return ours, whole + float(Path("plain_seconds").read_text()) * (contest.scale - 1)
+    return ours, whole + float(Path("remaining_seconds").read_text())
 
 
 def _cell(part: str, row: str, shape: str, commands: bool) -> str:
@@ -64,8 +64,11 @@ def _cell(part: str, row: str, shape: str, commands: bool) -> str:
 def main(words: list[str]) -> None:
     warnings.simplefilter("ignore")
     if words[:1] == ["--plain"]:
-        seconds = timed(PARTS[words[1]].contest(*words[2:]).plain)[0]
-        Path("plain_seconds").write_text(str(seconds))
+        contest, remaining = PARTS[words[1]].contest(*words[2:]), 0
+        contest.plain()
+        if contest.scale > 1:  # the rest is scaled from a second share, which has no workers to start
+            remaining = timed(contest.plain)[0] * (contest.scale - 2)
+        Path("remaining_seconds").write_text(str(remaining))
         return
     commands, names = "--commands" in words, [word for word in words if word != "--commands"]
     for part, module in PARTS.items():
