@@ -12,7 +12,8 @@ from numba import njit
 _MOST_STEPS_PER_SAMPLE = 20_000
 _FLAT = 1e-12
 _PLACE_BITS, _ALL_BUT_SIGN, _NO_KEY = 2**20 - 1, 2**63 - 1, -(2**63)
-_compiled = njit(cache=True, nogil=True, error_model="numpy")
+# Left unsaid, fastmath would come from whichever caller is compiled first, and the last digits with it.
+_compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath=False)
 
 
 @_compiled
