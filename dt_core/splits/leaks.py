@@ -14,7 +14,7 @@ from dt_core.splits.copies import refuse_copies
 from dt_core.splits.design import Design, dependent_groupings
 from dt_core.stats.metrics import pearson_r
 
-_MOST_COLUMNS_EXAMINED = 64
+_MOST_COLUMNS_EXAMINED = 256
 
 
 def check_samples(part: Part, settings: Settings) -> None:

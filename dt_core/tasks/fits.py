@@ -15,12 +15,11 @@ from dt_core.linear.closed_form import Ridge
 from dt_core.linear.patterns import class_weights, haufe_patterns
 from dt_core.machine import row_blocks
 from dt_core.planning.plan import Loop, Plan
-from dt_core.preprocessing.steps import USES_LABELS
 from dt_core.preprocessing.transforms import apply_all
 from dt_core.splits.schemes import Split, draw_splits
 from dt_core.stats import metrics
 from dt_core.stats.scoring import Tested, view_scores
-from dt_core.tasks.workload import Fit, Workload
+from dt_core.tasks.workload import Fit, Workload, uses_labels
 
 _MOST_SCORES = 2**22  # held at once by a block of permutations
 
@@ -242,7 +241,7 @@ def permutations_share_fits(plan: Plan, loop: Loop) -> bool:
     """Whether label sets can be expected to meet the same splits, features and weights."""
     if len(plan.recipes) > 1 or (loop.scheme.depends_on_labels and loop.design.classes):
         return False
-    if any(step["step"] in USES_LABELS for step in plan.recipes[0].steps):
+    if uses_labels(plan.recipes[0]):
         return False
     sizes = (np.bincount(loop.design.codes[split.train]) for split in loop.splits[0])
     return plan.recipes[0].balance == "none" or not any(map(np.ptp, sizes))

@@ -88,7 +88,7 @@ class Workload:
     def test_together(self, split: Split, label_sets: np.ndarray, purpose: Purpose) -> Tested | None:
         """All label sets at once, if nothing but the model uses them and it has a way to."""
         recipe = self.plan.recipes[0]
-        if len(self.plan.recipes) > 1 or _uses_labels(recipe) or not recipe.learner.shares_work:
+        if len(self.plan.recipes) > 1 or uses_labels(recipe) or not recipe.learner.shares_work:
             return None
         prepared = self._prepare(recipe, split, label_sets[0], purpose)
         lesson = self._lesson(recipe, prepared, label_sets, purpose)
@@ -128,7 +128,7 @@ class Workload:
 
     def _prepare(self, recipe: Recipe, split: Split, labels: np.ndarray, purpose: Purpose) -> Prepared:
         """The last result is kept, for the next label set or recipe that preprocesses the same split alike."""
-        key = (split, recipe.steps, labels.tobytes() if _uses_labels(recipe) else None, purpose)
+        key = (split, recipe.steps, labels.tobytes() if uses_labels(recipe) else None, purpose)
         if getattr(self._latest, "key", None) != key:
             self._latest.key = self._latest.prepared = None
             if len(recipe.steps) == 1:
@@ -182,5 +182,5 @@ def best_of(plan: Plan, inner_scores: list[float]) -> int:
     return int(np.argmax(np.nan_to_num(scores, nan=-np.inf)))
 
 
-def _uses_labels(recipe: Recipe) -> bool:
+def uses_labels(recipe: Recipe) -> bool:
     return any(step["step"] in USES_LABELS for step in recipe.steps)
