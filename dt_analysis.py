@@ -13,6 +13,7 @@ from dt_core.errors import InputError, listing, located, log
 from dt_core.execution.scheduler import Progress, Run, Work, records_of, run_to_end
 from dt_core.execution.shards import Shard
 from dt_core.execution.store import Store
+from dt_core.form import Form
 from dt_core.job.reading import set_path
 from dt_core.job.rules import (
     FOR_NETWORKS,
@@ -24,7 +25,6 @@ from dt_core.job.rules import (
 from dt_core.job.schema import Settings, section_schema, with_defaults
 from dt_core.job.section import Section
 from dt_core.job.variants import grid
-from dt_core.neural.form import Form
 from dt_core.planning.loops import Subset, check_group_map, model_layout, permutation_notes, plan_loop
 from dt_core.planning.plan import Loop, Plan, Recipe
 from dt_core.planning.subsets import cut_subsets, files_for

@@ -6,16 +6,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from dt_core.architectures import ARCHITECTURES, LayerSpec
 from dt_core.data.paths import find_inputs
 from dt_core.data.user_code import definition, split_reference
 from dt_core.errors import InputError, listing, located
 from dt_core.files import file_digest
+from dt_core.form import Form
 from dt_core.job.schema import Settings
 from dt_core.job.section import Section
 from dt_core.learner import Learner
 from dt_core.linear.catalogue import classic_learner
-from dt_core.neural.architectures import ARCHITECTURES, LayerSpec
-from dt_core.neural.form import Form
 from dt_core.saved.model import load_saved_model
 
 _NETWORK_KINDS = ("layers", "architecture", "builder")
@@ -74,7 +74,7 @@ class DTModel(Section):
         files = "".join(file_digest(Path(file)) for file in self.code_files())
         return files if self.custom is None else uuid.uuid4().hex
 
-    def changed_to(self, settings: Settings) -> "DTModel":
+    def changed_to(self, settings: Settings) -> DTModel:
         """A model with these keys. An estimator from a script takes their `params`."""
         if not hasattr(self.custom, "set_params"):
             return DTModel(self.custom, job_folder=self._job_folder, **settings)

@@ -174,7 +174,7 @@ class DTOutput(Section):
                 output.store.write_manifest(replace(manifest, files=list(names)))
         return len(rebuilt), write_overview(folder)
 
-    def write_table(self, kind: str, table: pd.DataFrame, beside: "DTOutput | None" = None) -> Path:
+    def write_table(self, kind: str, table: pd.DataFrame, beside: DTOutput | None = None) -> Path:
         """One that belongs to no analysis. The lock of `beside`, a model's output, keeps two shards apart."""
         path = self.folder / f"{self.stem}_{kind}.tsv"
         with beside.store.lock() if beside else nullcontext():

@@ -68,8 +68,11 @@ def _saga_and_objectives(features, per_class, splits):
     labels = np.unique(attributes["category"], return_inverse=True)[1]
     scaled = [(samples[train] - samples[train].mean()) / samples[train].std() for train, _ in splits]
     matrices = [np.column_stack([matrix, np.ones(len(matrix), np.float32)]) for matrix in scaled]
-    model = {"C": 20, "l1_ratio": 1, "solver": "saga", "fit_intercept": False, "max_iter": 100_000, "random_state": 0}
-    fits = [delayed(LogisticRegression(**model).fit)(m, labels[s[0]]) for m, s in zip(matrices, splits, strict=True)]
+    model = {"alpha": 0.05, "l1_ratio": 1, "solver": "saga", "fit_intercept": False, "max_iter": 100_000}
+    fits = [
+        delayed(LogisticRegression(**model, random_state=0).fit)(m, labels[s[0]])
+        for m, s in zip(matrices, splits, strict=True)
+    ]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         seconds, fitted = timed(lambda: Parallel(-1, prefer="threads")(fits))

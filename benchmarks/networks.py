@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 from harness import Comparison, analysis_of, apart, timed, whole_command
 
-from dt_core.neural.architectures import ARCHITECTURES
-from dt_core.neural.form import Form
+from dt_core.architectures import ARCHITECTURES
+from dt_core.form import Form
 from dt_core.simulate.generators import benchmark, eeg
 
 FOLDS, EPOCHS = 10, 20

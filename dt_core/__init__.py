@@ -1,3 +1,3 @@
 """What the five DT classes are built from. Nothing here imports them."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

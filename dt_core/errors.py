@@ -6,6 +6,7 @@ import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
@@ -90,4 +91,6 @@ def import_extra(module: str, extra: str) -> ModuleType:
         # The name is no use in a checkout that was never installed, since no package index has the toolbox.
         root = Path(__file__).resolve().parents[1]
         wanted = f'-e "{root}[{extra}]"' if (root / "sample_jobs").is_dir() else f'"delineate-toolbox[{extra}]"'
-        raise InputError(f"this needs {error.name}. Run: {sys.executable} -m pip install {wanted}") from error
+        # uv makes environments without pip.
+        pip = f"{sys.executable} -m pip install" if find_spec("pip") else f"uv pip install --python {sys.executable}"
+        raise InputError(f"this needs {error.name}. Run: {pip} {wanted}") from error

@@ -23,10 +23,10 @@ class Examples:
         """Of each row's loss, in the labels' shape."""
         return cost * (np.ones(self.labels.shape) if self.weights is None else self.weights)
 
-    def take(self, chosen: np.ndarray) -> "Examples":
+    def take(self, chosen: np.ndarray) -> Examples:
         return Examples(self.rows[chosen], self.labels[chosen], None if self.weights is None else self.weights[chosen])
 
-    def by_class(self) -> "Examples":
+    def by_class(self) -> Examples:
         return self.take(np.argsort(self.labels, kind="stable"))
 
 

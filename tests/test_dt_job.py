@@ -54,7 +54,7 @@ def test_inputs_beside_the_job_and_in_the_working_directory():
 
 def test_a_script_s_estimator_is_never_taken_as_done():
     def run(strength):
-        pipeline = make_pipeline(StandardScaler(), LogisticRegression(C=strength))
+        pipeline = make_pipeline(StandardScaler(), LogisticRegression(alpha=1 / strength))
         return analysis(blobs(), pipeline, DTOutput(), **BY_RUN).run().acc_summary.loss.mean()
 
     assert run(1e-6) == pytest.approx(1.0986, abs=1e-3)

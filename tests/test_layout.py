@@ -9,7 +9,8 @@ from support import ROOT, classic, write_job
 # Each may import only those before it.
 ORDER = [
     *("errors", "shipped", "seeds", "machine", "names", "files", "stats", "job", "data", "splits", "preprocessing"),
-    *("learner", "linear", "neural", "cdr", "maps", "saved", "report", "planning", "tasks", "execution", "results"),
+    *("learner", "form", "architectures", "linear", "neural", "cdr", "maps", "saved"),
+    *("report", "planning", "tasks", "execution", "results"),
     *("simulate", "starter", "gui", "terminal"),
     *("dt_output", "dt_model", "dt_data", "dt_analysis", "dt_job", "delineate"),
 ]

@@ -44,7 +44,7 @@ class Basis:
     def _projection(self) -> np.ndarray:
         return np.linalg.pinv(self.at(self.nodes[1:], self.count))
 
-    def weighed(self, windows: Windows) -> "Basis":
+    def weighed(self, windows: Windows) -> Basis:
         times, firsts, stops = (values[:: 1 + len(values) // 20_000].copy() for values in windows[:3])
         some = Windows(times, firsts, stops, windows.event_times)
         counts = self.design(some, np.empty((len(some.times), 0)), np.ones((len(some.event_times), 1))).sum(axis=0)

@@ -120,13 +120,13 @@ class ParametricShape:
     def precision(self) -> np.ndarray:
         return np.array([self.parameters[name].prior_sd ** -2 for name in self.trained])
 
-    def curves(self, values: np.ndarray, lags: np.ndarray, basis: "Basis") -> np.ndarray:
+    def curves(self, values: np.ndarray, lags: np.ndarray, basis: Basis) -> np.ndarray:
         """From ... × values to ... × lags."""
         with np.errstate(all="ignore"):  # a trial step that gives NaN is rejected
             at_nodes = self._of_unit_area(values, basis.nodes)
             return (at_nodes if lags is basis.nodes else self._of_unit_area(values, lags)) / basis.size(at_nodes)
 
-    def area(self, values: np.ndarray, basis: "Basis") -> np.ndarray:
+    def area(self, values: np.ndarray, basis: Basis) -> np.ndarray:
         return 1 / basis.size(self._of_unit_area(values, basis.nodes))[..., 0]
 
     def _of_unit_area(self, values: np.ndarray, lags: np.ndarray) -> np.ndarray:
@@ -134,7 +134,7 @@ class ParametricShape:
         curves = self._function(lags, *(natural.get(name, self.given.get(name)) for name in self.parameters))
         return curves if self.size else np.broadcast_to(curves, (*values.shape[:-1], len(lags)))
 
-    def with_slopes(self, values: np.ndarray, lags: np.ndarray, basis: "Basis") -> np.ndarray:
+    def with_slopes(self, values: np.ndarray, lags: np.ndarray, basis: Basis) -> np.ndarray:
         """From sets × values to sets × (the curve, and its derivative by each value) × lags."""
         curves = self.curves(values[:, None] + _NUDGE * np.eye(self.size + 1)[:, 1:], lags, basis)
         with np.errstate(all="ignore"):
@@ -155,17 +155,17 @@ class FreeShape:
 
     precision = start
 
-    def curves(self, values: np.ndarray, lags: np.ndarray, basis: "Basis") -> np.ndarray:
+    def curves(self, values: np.ndarray, lags: np.ndarray, basis: Basis) -> np.ndarray:
         return values @ self._bumps(lags, basis)
 
-    def with_slopes(self, values: np.ndarray, lags: np.ndarray, basis: "Basis") -> np.ndarray:
+    def with_slopes(self, values: np.ndarray, lags: np.ndarray, basis: Basis) -> np.ndarray:
         return (np.vstack([values, np.eye(self.size)]) @ self._bumps(lags, basis))[None]
 
-    def area(self, values: np.ndarray, basis: "Basis") -> np.ndarray:
+    def area(self, values: np.ndarray, basis: Basis) -> np.ndarray:
         lags = basis.window * np.linspace(0, 1, 401) ** 2
         return np.asarray(np.trapezoid(self.curves(values, lags, basis), lags))
 
-    def _bumps(self, lags: np.ndarray, basis: "Basis") -> np.ndarray:
+    def _bumps(self, lags: np.ndarray, basis: Basis) -> np.ndarray:
         if self._family != "LCG":
             return basis.at(lags, self.size)
         edges = basis.window * np.linspace(0, 1, self.size + 1)[:, None] ** 2

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 from dt_core.cdr.families import FREE_FORM, PARAMETRIC, ParametricShape
 from dt_core.errors import InputError, unknown
@@ -14,7 +14,6 @@ TRANSFORMS = ("z", "c", "s", "log", "log1p", "factor")
 MAX_TERMS, MAX_DEPTH = 1000, 20
 _TOKEN = re.compile(r"(?P<name>[^\W\d][\w.]*|`[^`]+`)|(?P<number>-?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?)|\S")
 _TRUTH = {"T": True, "TRUE": True, "F": False, "FALSE": False}
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -241,7 +240,7 @@ class _Parser:
             self._fail(str(unknown(kind, self._peek(), allowed)))
         return self._next()
 
-    def _separated(self, separator: str, item: Callable[[], Item]) -> list[Item]:
+    def _separated[Item](self, separator: str, item: Callable[[], Item]) -> list[Item]:
         items = [item()]
         while self._takes(separator):
             items.append(item())

@@ -89,7 +89,7 @@ class _Batch:
     windows: Windows
 
     @classmethod
-    def of(cls, rows: np.ndarray, whole: Windows) -> "_Batch":
+    def of(cls, rows: np.ndarray, whole: Windows) -> _Batch:
         firsts, stops, low = whole.firsts[rows], whole.stops[rows], whole.firsts[rows].min()
         near = Windows(whole.times[rows], firsts - low, stops - low, whole.event_times[low : stops.max()])
         events = low + np.flatnonzero(near.covered())

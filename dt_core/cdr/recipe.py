@@ -20,7 +20,7 @@ class Cdr(Learner):
     max_lag: float | None
 
     @classmethod
-    def of(cls, settings: Settings, ablate: Sequence[str] = ()) -> "Cdr":
+    def of(cls, settings: Settings, ablate: Sequence[str] = ()) -> Cdr:
         with located("model.formula"):
             formula = parse(settings["formula"])
         for name in ablate:

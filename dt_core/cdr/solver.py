@@ -125,7 +125,7 @@ def solve(
             values[free] += step
             _shorten_leaps(structure, estimate.values, values)
             step = (values - estimate.values)[free]
-            trial = replace(estimate, values=values, effects=list(map(np.add, estimate.effects, moves)))
+            trial = replace(estimate, values=values, effects=list(map(np.add, estimate.effects, moves, strict=True)))
             evaluated = structure.evaluate(values, trial.effects, problem.rows, slopes=True)
             error = np.sum(((problem.target - evaluated[0]) * problem.roots) ** 2)
             if (gain := before - error / estimate.dispersion - _penalty(trial, prior)) > -1e-3 * _SETTLED:

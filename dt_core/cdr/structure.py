@@ -28,7 +28,7 @@ class Rows:
         return [slice(*ends) for ends in pairwise([0, *changes, len(self.levels)])]
 
     @cached_property
-    def constant(self) -> "Rows":
+    def constant(self) -> Rows:
         return Rows(self.matrix[:, :1], self.levels[:, :0], self.basis)
 
 
@@ -79,7 +79,7 @@ class Structure:
     def is_linear_in_design(self) -> bool:
         return all(len(term.convolved) + bool(term.plain) < 2 for term in self.terms)
 
-    def without(self, column: str) -> "Structure":
+    def without(self, column: str) -> Structure:
         return replace(self, terms=[term for term in self.terms if column.casefold() not in term.sources])
 
     def start(self, stretch: float = 1.0) -> np.ndarray:

@@ -39,7 +39,7 @@ class Axes:
         names = self.channels or self.features
         return pd.Index(names) if names else None
 
-    def take(self, places: np.ndarray) -> "Axes":
+    def take(self, places: np.ndarray) -> Axes:
         """For some of the features that `feature_labels` lists."""
         taken: dict[str, Any] = {
             name: values[places] if isinstance(values, np.ndarray) else tuple(values[place] for place in places)
@@ -48,7 +48,7 @@ class Axes:
         }
         return replace(self, **taken)
 
-    def only(self, keys: Iterable[str]) -> "Axes":
+    def only(self, keys: Iterable[str]) -> Axes:
         return Axes(**{key: getattr(self, key) for key in keys})
 
     def position(self, name: str) -> int | None:
@@ -63,7 +63,7 @@ class Dataset:
     axes: Axes
     centred_within: tuple[tuple[str, ...], ...] = ()  # for each centring step, the attributes that it worked within
 
-    def take(self, keep: np.ndarray) -> "Dataset":
+    def take(self, keep: np.ndarray) -> Dataset:
         """The samples where `keep` is true; a view when they are adjacent."""
         rows = np.flatnonzero(keep)
         adjacent = len(rows) and rows[-1] - rows[0] + 1 == len(rows)

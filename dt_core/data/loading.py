@@ -71,7 +71,7 @@ class Loader:
         with located(place):
             try:
                 yield
-            except (DelineateError, MemoryError):
+            except DelineateError, MemoryError:
                 raise
             except Exception as error:
                 cause = f"{type(error).__name__}: {error}"

@@ -49,9 +49,9 @@ class Part:
     layout: Layout
     matrix: Callable[[], np.ndarray]  # samples × features; may read files
     centred_within: tuple[tuple[str, ...], ...] = ()
-    cut_from: "Part | None" = None
+    cut_from: Part | None = None
 
-    def take(self, keep: np.ndarray) -> "Part":
+    def take(self, keep: np.ndarray) -> Part:
         if keep.all():
             return self
         return replace(self, attributes=self.attributes[keep], matrix=lambda: self.matrix()[keep], cut_from=self)

@@ -75,7 +75,7 @@ def find_sources(name: str | None, params: Any, job_folder: Path) -> Sources:
             return dict(zip(keys, filled, strict=True)) if by_name else filled
 
         all_fields, arguments, inputs = zip(*_calls(keys, values, loader), strict=True)
-        calls = list(map(Source, typed_fields(list(all_fields)), map(packed, arguments), inputs))
+        calls = list(map(Source, typed_fields(list(all_fields)), map(packed, arguments), inputs, strict=True))
         return Sources(loader, packed([_absolute(value) for value in values]), calls)
 
 

@@ -4,11 +4,9 @@ import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Self
 
 from dt_core.errors import InputError
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -27,5 +25,5 @@ class Shard:
         """Each stem starts dealing elsewhere, so that jobs with few tasks spread over the shards."""
         return (zlib.crc32(stem.encode()) + place) % self.count + 1
 
-    def share(self, stem: str, tasks: Sequence[Item]) -> list[Item]:
+    def share[Item](self, stem: str, tasks: Sequence[Item]) -> list[Item]:
         return [task for place, task in enumerate(tasks) if self.owner(stem, place) == self.number]

@@ -11,7 +11,7 @@ import zipfile
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +23,6 @@ FORMAT_VERSION = 1
 STORE_FOLDER = ".delineate"
 _RUNS_FOLDER, _GATE = ".runs", "gate"
 _INLINED_BYTES = 4096  # a member of the archive costs more than a small fit does
-Record = TypeVar("Record")
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Store:
         self._runs = output_folder / STORE_FOLDER / _RUNS_FOLDER / stem
 
     @classmethod
-    def all_in(cls, output_folder: Path) -> list["Store"]:
+    def all_in(cls, output_folder: Path) -> list[Store]:
         """Those of jobs that failed before they stored anything, too."""
         root = output_folder / STORE_FOLDER
         stems = {path.name for folder in (root, root / _RUNS_FOLDER) for path in folder.glob("[!.]*") if path.is_dir()}
@@ -91,7 +90,7 @@ class Store:
                     [Path(name).name for name in content["files"]],
                     content["tasks"],
                 )
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
+        except FileNotFoundError, ValueError, KeyError, TypeError:
             return None
         raise InputError(f"{self.folder} was written by a newer toolbox. Upgrade, or use another output folder.")
 
@@ -111,7 +110,7 @@ class Store:
         with whole_file(self.folder / f"{name}.npz") as partial:
             partial.write_bytes(content.getbuffer())
 
-    def load(self, name: str, kind: type[Record]) -> Record | None:
+    def load[Record](self, name: str, kind: type[Record]) -> Record | None:
         path = self.folder / f"{name}.npz"
         try:
             with path.open("rb") as file, np.load(file) as content:
@@ -122,6 +121,6 @@ class Store:
             return kind(**fields["plain"], **arrays)
         except FileNotFoundError:
             return None
-        except (zipfile.BadZipFile, ValueError, KeyError, TypeError, EOFError):
+        except zipfile.BadZipFile, ValueError, KeyError, TypeError, EOFError:
             log.warning("%s is damaged, so that task is computed again.", path)
             return None

@@ -2,14 +2,12 @@
 
 import asyncio
 import json
-import re
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 _MOST_CURVES = 8
-_TENSORFLOW_NOTE = re.compile(r"I0000 |WARNING: All log messages before absl")  # no setting silences these
 _ENDINGS = {0: "Done.", 1: "The last run failed.", 2: "The last run was refused."}
 
 
@@ -47,7 +45,7 @@ class JobRun:
 
     def _take(self, line: str) -> None:
         if not line.startswith('{"event": '):
-            if not (self._cancelled or _TENSORFLOW_NOTE.match(line)):
+            if not self._cancelled:
                 self.messages.append(line)
             return
         event = json.JSONDecoder().raw_decode(line)[0]

@@ -68,6 +68,8 @@ def classic_learner(role: str, kind: str, params: Params) -> tuple[Learner, str,
         with located("params"):
             return _general(role, estimator_class, params), estimator_class.__name__, params
     entry = _CATALOGUE[role][name]
+    if name == "logistic" and _is_positive(params.get("alpha")) and "C" not in params:
+        params = {"C": 1 / params["alpha"]} | {key: value for key, value in params.items() if key != "alpha"}
     params = {**entry.defaults, **params}
     if params.get("solver") == "svd" and params.get("shrinkage") == "auto":
         params["shrinkage"] = None  # that solver cannot shrink
@@ -108,9 +110,27 @@ def _find_estimator(role: str, name: str) -> type:
     )
 
 
+def _logistic_params(given: Params) -> Params:
+    """Jobs say `C` and `penalty`, as the literature does. scikit-learn says `alpha` and `l1_ratio`."""
+    params = {key: value for key, value in given.items() if key not in ("C", "penalty", "n_jobs")}
+    penalty, cost = given.get("penalty", "elasticnet"), given.get("C", 1.0)
+    if not (_is_positive(cost) or cost == math.inf):
+        raise InputError(f"C must be a number above 0, not {cost!r}.")
+    if cost != 1 and "alpha" in params:
+        raise InputError("alpha is 1 / C. Give only one of them.")
+    if penalty not in ("l1", "l2", "elasticnet", None):
+        raise unknown("penalty", penalty, ("l1", "l2", "elasticnet", "null"))
+    params.setdefault("alpha", 1 / cost if penalty else 0.0)
+    if penalty in ("l1", "l2"):
+        params["l1_ratio"] = float(penalty == "l1")
+    return params
+
+
 def _general(role: str, estimator_class: type, params: Params) -> Learner:
     from dt_core.linear.general import Estimator
 
+    if estimator_class.__name__ == "LogisticRegression":
+        params = _logistic_params(params)
     require_known("parameter", params, inspect.signature(estimator_class).parameters)
     if isinstance(params.get("class_weight"), dict):
         raise InputError('class_weight by class is not supported. Use "balanced", or analysis.balance.')

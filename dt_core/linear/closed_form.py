@@ -149,7 +149,7 @@ def _solve(rows: np.ndarray, diagonal: np.ndarray, targets: np.ndarray) -> np.nd
         inverse = np.linalg.pinv(rows, rtol=1e-8)
         return inverse @ (inverse.mT @ targets)
     if unshrunk.any():
-        return np.array(list(map(_solve, rows, diagonal, targets)))
+        return np.array(list(map(_solve, rows, diagonal, targets, strict=True)))
     root = np.sqrt(diagonal)[..., None]
     rows /= root.mT
     targets = targets / root
@@ -166,7 +166,7 @@ def _solve_tall(products: np.ndarray, diagonal: np.ndarray, targets: np.ndarray)
     if not unshrunk.any():
         return np.linalg.solve(system, targets / sizes) / sizes
     if not unshrunk.all():
-        return np.array(list(map(_solve_tall, products, diagonal, targets)))
+        return np.array(list(map(_solve_tall, products, diagonal, targets, strict=True)))
     return np.linalg.pinv(system, rtol=1e-13, hermitian=True) @ (targets / sizes) / sizes
 
 

@@ -15,7 +15,7 @@ _SMOOTHING = 1e-9  # the share of the largest variance that is added to each
 
 @dataclass(frozen=True)
 class NaiveBayes(Learner):
-    def fit(self, lesson: Lesson) -> "_Gaussians":
+    def fit(self, lesson: Lesson) -> _Gaussians:
         train = lesson.train
         matrix = lesson.fold.matrix(train.rows)
         centre = matrix.mean(axis=0)

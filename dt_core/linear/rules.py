@@ -39,7 +39,7 @@ class LinearRule(Fitted):
         decisions = [self._decision(fold.matrix(rows[block], self.weights.dtype.type)) for block in blocks]
         return np.concatenate(decisions)
 
-    def standalone(self, fold: Fold) -> "LinearRule":
+    def standalone(self, fold: Fold) -> LinearRule:
         return self
 
     def _decision(self, matrix: np.ndarray) -> np.ndarray:

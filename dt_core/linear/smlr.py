@@ -41,7 +41,7 @@ class Smlr(Learner):
         return LinearRule(weights[:-1], weights[-1], "softmax", warnings)
 
     def _solve(
-        self, features: np.ndarray, loss: "_LogLoss", cancelled: threading.Event, pool: ThreadPoolExecutor
+        self, features: np.ndarray, loss: _LogLoss, cancelled: threading.Event, pool: ThreadPoolExecutor
     ) -> tuple[np.ndarray, bool]:
         """Weights as features × classes, for `features` as features × samples."""
         from dt_core.linear.smlr_sweep import Sweeper  # Numba takes half a second to import

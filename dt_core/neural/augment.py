@@ -7,8 +7,8 @@ import numpy as np
 from keras import ops, random
 
 from dt_core.errors import InputError, listing
+from dt_core.form import Form
 from dt_core.job.schema import Settings
-from dt_core.neural.form import Form
 
 _WARPS = ("translate", "rotate", "scale")
 

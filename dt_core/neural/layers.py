@@ -9,6 +9,7 @@ from typing import Any
 
 import keras
 
+from dt_core.architectures import LayerSpec
 from dt_core.data.user_code import definition, split_reference
 from dt_core.errors import (
     DelineateError,
@@ -20,9 +21,8 @@ from dt_core.errors import (
     shape_text,
     suggestion,
 )
+from dt_core.form import Form
 from dt_core.names import as_list
-from dt_core.neural.architectures import LayerSpec
-from dt_core.neural.form import Form
 from dt_core.neural.literals import keras_argument
 from dt_core.neural.own_layers import FOR_JOBS, VoxelGrid
 from dt_core.neural.paired import EMBEDDING_WIDTH

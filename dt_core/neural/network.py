@@ -12,12 +12,12 @@ import numpy as np
 
 from dt_core.data.parts import Layout
 from dt_core.errors import InputError, RunError, located, shape_text
+from dt_core.form import Form
 from dt_core.job.schema import Settings
 from dt_core.learner import Fitted, History, Learner, Lesson, Prediction, Start
 from dt_core.neural.augment import Augmenter
 from dt_core.neural.cpu_kernels import speed_up
 from dt_core.neural.devices import Device, engines
-from dt_core.neural.form import Form
 from dt_core.neural.layers import check_arguments, explaining_keras, keras_class
 from dt_core.neural.objective import Objective, find_loss
 from dt_core.neural.paired import PairObjective, similarity_head
@@ -110,7 +110,7 @@ class Network(Learner):
             for name in layer_names:
                 named_layer(model, name)
 
-    def fit(self, lesson: Lesson) -> "FittedNetwork":
+    def fit(self, lesson: Lesson) -> FittedNetwork:
         with self.on_device():
             fitted = self._fresh(lesson)
             sides = [lesson.train, lesson.validation]
@@ -128,18 +128,18 @@ class Network(Learner):
                 fitted.state = engine.state()
             return self._with_head(fitted, lesson)
 
-    def untrained(self, lesson: Lesson) -> "FittedNetwork":
+    def untrained(self, lesson: Lesson) -> FittedNetwork:
         with self.on_device():
             return self._with_head(self._fresh(lesson), lesson)
 
-    def _fresh(self, lesson: Lesson) -> "FittedNetwork":
+    def _fresh(self, lesson: Lesson) -> FittedNetwork:
         problem, labels = (Form.of(lesson.fold.layout), lesson.n_classes), lesson.train.labels
         model = self.build(problem, lesson.seed, lesson.start)
         # New weights give outputs near 0, whatever the target's unit.
         centre, spread = (0.0, 1.0) if lesson.n_classes else (float(labels.mean()), float(labels.std()) or 1.0)
         return FittedNetwork(self, problem, model, [variable.value for variable in model.variables], centre, spread)
 
-    def _with_head(self, fitted: "FittedNetwork", lesson: Lesson) -> "FittedNetwork":
+    def _with_head(self, fitted: FittedNetwork, lesson: Lesson) -> FittedNetwork:
         if self._paired:
             embeddings = fitted.outputs(lesson.fold, lesson.train.rows)
             fitted.head = similarity_head(embeddings, lesson.train.labels, lesson.n_classes)

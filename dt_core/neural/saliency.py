@@ -13,10 +13,10 @@ import numpy as np
 from keras import ops
 
 from dt_core.errors import InputError, shape_text
+from dt_core.form import Form
 from dt_core.job.schema import Settings
 from dt_core.learner import Examples, Lesson
 from dt_core.neural.devices import engines
-from dt_core.neural.form import Form
 from dt_core.neural.network import FittedNetwork
 from dt_core.neural.objective import final_activation
 from dt_core.neural.transfer import named_layer

@@ -67,7 +67,7 @@ class Loop:
     def random(self, *purpose: object) -> np.random.Generator:
         return generator(self.seed, self.part.name, self.contrast, *purpose)
 
-    def without_data(self) -> "Loop":
+    def without_data(self) -> Loop:
         return replace(self, part=replace(self.part, matrix=_released, cut_from=None))
 
     def columns(self, name: str | None = None, direction: str = "") -> dict[str, str]:
@@ -85,7 +85,7 @@ class Plan:
     classes: tuple[Any, ...]  # of all contrasts; none in regression
     layers: list[tuple[str, str, int]]
     origin: str = ""  # a digest of the files that the samples came from, if a model will be saved or loaded
-    pretraining: "Plan | None" = None
+    pretraining: Plan | None = None
 
     @property
     def settings(self) -> Settings:
@@ -163,7 +163,7 @@ class Plan:
     def generalises(self) -> bool:
         return self.settings.get("map", {}).get("type") == "time_generalization"
 
-    def without_data(self) -> "Plan":
+    def without_data(self) -> Plan:
         """A copy that a result can keep without holding samples in memory."""
         return replace(self, loops=[loop.without_data() for loop in self.loops], pretraining=None)
 

@@ -38,7 +38,7 @@ class Fold:
         return len(self._features.matrix)
 
     @classmethod
-    def unscaled(cls, matrix: np.ndarray, layout: Layout, train: np.ndarray) -> "Fold":
+    def unscaled(cls, matrix: np.ndarray, layout: Layout, train: np.ndarray) -> Fold:
         """For values that are preprocessed already."""
         return cls(FeatureSet(matrix, layout, Scaler(matrix, "none", None, None)), train)
 

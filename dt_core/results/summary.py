@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,6 @@ from dt_core.stats.metrics import mean_where_defined
 from dt_core.stats.scoring import MEAN_OF_DIRECTIONS, View, chance_level, goodness, view_scores
 from dt_core.tasks.fits import FitRecord, NullRecord
 
-Record = TypeVar("Record", bound=Any)
 _GROUP_COLUMNS = ["t", "df", "p_t", "p_sign_flip", "ci_low", "ci_high", "p_minimum", "prevalence"]
 
 
@@ -34,7 +33,7 @@ class Score:
         return self.loop.columns(self.view.name, self.view.direction) | {"metric": self.metric}
 
 
-def by_loop(plan: Plan, records: Sequence[Record]) -> Iterator[tuple[Loop, list[Record]]]:
+def by_loop[Record: Any](plan: Plan, records: Sequence[Record]) -> Iterator[tuple[Loop, list[Record]]]:
     gathered = defaultdict(list)
     for record in records:
         gathered[record.loop].append(record)

@@ -19,7 +19,7 @@ from dt_core.data.dataset import Dataset, attribute_table, checked_axes
 from dt_core.data.parts import Layout
 from dt_core.data.selection import value_key
 from dt_core.data.user_code import definitions, split_reference
-from dt_core.errors import InputError, listing, located, log, shape_text
+from dt_core.errors import InputError, located, log, shape_text
 from dt_core.job.rules import target_of
 from dt_core.learner import Prediction
 from dt_core.linear.rules import LinearRule
@@ -199,12 +199,7 @@ def _load_network(path: Path, settings: dict[str, Any], code: Iterable[str | Pat
 
 
 def _load_classic(path: Path) -> Any:
-    import skops.io
+    from dt_core.saved.skops_files import load_estimator
 
-    types = skops.io.get_untrusted_types(file=path)
-    if foreign := [name for name in types if not name.startswith("sklearn.")]:
-        raise InputError(
-            f"it holds {listing(foreign)}, which is not scikit-learn's. If you trust it, use skops.io.load."
-        )
-    model = skops.io.load(path, trusted=types)
+    model = load_estimator(path)
     return LinearRule(**model) if isinstance(model, dict) else model

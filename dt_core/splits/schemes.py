@@ -61,7 +61,7 @@ def inner_splits(design: Design, outer: Split, validation_share: float, rng: np.
         if not groups.any():  # one group: adjacent samples of each class stay together
             for code in np.unique(codes):
                 groups[codes == code] = np.linspace(0, _INNER_FOLDS, np.sum(codes == code), endpoint=False)
-    n_units = np.bincount(codes).min() if groups is None else len(np.unique(groups))
+    n_units = int(np.bincount(codes).min()) if groups is None else len(np.unique(groups))
     inner = Design(design.labels[rows], design.classes, groups)
     splits = []
     for is_test in _test_masks(Scheme("kfold", min(_INNER_FOLDS, n_units)), inner, rng):

@@ -21,7 +21,7 @@ class Tested:
     scores: np.ndarray  # a last axis of classes, which is empty in regression
     direction: str = ""
 
-    def only(self, mask: np.ndarray) -> "Tested":
+    def only(self, mask: np.ndarray) -> Tested:
         keep = mask[self.rows]
         if keep.all():
             return self

@@ -265,4 +265,4 @@ class _Sites:
             fold = Fold.unscaled(matrix, fit.lesson.fold.layout, split.train)
             everywhere = fitted.predict(fold, np.arange(len(matrix)))
             pieces = (np.split(values, elsewhere.shape[1]) for values in (everywhere.labels, everywhere.scores))
-            yield from map(Prediction, *pieces)
+            yield from map(Prediction, *pieces, strict=True)

@@ -111,7 +111,7 @@ def test_bernoulli_equals_logistic_regression():
     convolved = exact(events, responses, events.x1, exponential(2))
     responses["y"] = np.random.default_rng(0).logistic(size=800) < 0.5 * convolved - 1
     result = deconvolution((events, responses), "y ~ C(x1, Exp(beta=2))", {"distribution": "bernoulli"}).run()
-    reference = LogisticRegression(C=1e9, tol=1e-8).fit(convolved[:, None], responses.y)
+    reference = LogisticRegression(alpha=1e-9, tol=1e-8).fit(convolved[:, None], responses.y)
     np.testing.assert_allclose(
         estimates(result)["mean"].drop(("x1", "beta")), [reference.intercept_[0], reference.coef_[0, 0]], atol=3e-3
     )

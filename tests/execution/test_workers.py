@@ -216,7 +216,7 @@ def test_workers_with_another_version_get_no_work(command):
 @pytest.mark.parametrize(
     ("kind", "directive"), [("slurm", "#SBATCH"), ("pbs", "#PBS"), ("sge", "#$"), ("lsf", "#BSUB")]
 )
-@pytest.mark.filterwarnings("ignore:.*LSF.*")
+@pytest.mark.filterwarnings("ignore:.*LSF.*", "ignore:.*dask-jobqueue.worker:ResourceWarning")  # it closes no key file
 def test_a_scheduler_that_we_start_has_tls_and_no_dashboard(kind, directive):
     import dask_jobqueue
 

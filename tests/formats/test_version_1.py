@@ -70,3 +70,11 @@ def test_the_commands_read_the_results(command):
     assert command("status")[1].count("done") == len(STEMS)
     assert "corrected t over splits" in command("compare", "results/svm", "results/gnb")[1]
     assert command("summarize", "results")[0] == command("report")[0] == 0
+
+
+@pytest.mark.parametrize("stem", ["forest", "boosting", "passive_aggressive", "logistic"])
+def test_a_model_of_scikit_learn_1_9_gives_the_same_answers(stem):
+    saved = DTModel.load(FILES / f"scikit_learn_1.9/{stem}.skops")
+    expected = pd.read_csv(FILES / f"scikit_learn_1.9/{stem}_answers.csv")
+    pd.testing.assert_frame_equal(saved.predictions(epochs()), expected, check_dtype=False)
+    assert saved.model.get_params()

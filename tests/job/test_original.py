@@ -10,8 +10,8 @@ from sklearn.svm import SVC
 from support import blobs, class_scores, score
 
 from dt_core.errors import InputError
+from dt_core.form import Form
 from dt_core.job.original import translate
-from dt_core.neural.form import Form
 from dt_job import DTJob
 
 LAB_LOADER = """

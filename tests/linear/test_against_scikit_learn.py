@@ -93,7 +93,7 @@ def test_logistic_regression_gets_as_near_its_optimum_as_scikit_learn(seed):
     fit = first_fit(analysis((samples, attributes), model, scaling_method="none", balance="none", **BY_RUN).plan())
     rule, train = fit.fitted.standalone(fit.lesson.fold), fit.lesson.train
     centred = samples[train.rows] - 50  # or scikit-learn would not converge
-    theirs = LogisticRegression(C=cost, max_iter=10**4).fit(centred, train.labels)
+    theirs = LogisticRegression(alpha=1 / cost, max_iter=10**4).fit(centred, train.labels)
 
     def objective(probabilities, weights):
         return cost * log_loss(train.labels, probabilities, normalize=False) + (weights**2).sum() / 2
@@ -129,3 +129,19 @@ def test_an_unconverged_fit_is_reported(kind):
     result = analysis(blobs(), classic(kind, max_iter=2), **BY_RUN).run()
     assert "In 4 of 4 fits" in result.warnings[0] and "did not converge" in result.warnings[0]
     assert result.warnings[0] in result.metadata.value.tolist()
+
+
+@pytest.mark.parametrize(
+    ("params", "theirs"),
+    [
+        ({"C": 0.1, "tol": 1e-9}, {"alpha": 10}),
+        ({"alpha": 10}, {"alpha": 10}),
+        ({"C": 0.5, "penalty": "l1", "solver": "saga", "tol": 1e-9}, {"alpha": 2, "l1_ratio": 1, "solver": "saga"}),
+    ],
+)
+def test_logistic_takes_its_penalty_by_either_name_with_no_warning(params, theirs):
+    samples, attributes = blobs()
+    result = analysis((samples, attributes), classic("logistic", **params), scaling_method="none", **BY_RUN).run()
+    reference = LogisticRegression(**theirs, tol=1e-9, max_iter=10**5).fit(samples[18:], attributes["category"][18:])
+    np.testing.assert_allclose(class_scores(result)[:18], reference.predict_proba(samples[:18]), atol=1e-3)
+    assert not result.warnings

@@ -29,7 +29,7 @@ def test_optimality_conditions(n, features, classes, lm, scaling):
 
 def test_equals_scikit_learn_run_to_convergence():
     matrix, train, weights = fit(blobs(75, 30, runs=0, effect=0.3), lm=1)
-    saga = LogisticRegression(C=2, l1_ratio=1, solver="saga", fit_intercept=False, tol=1e-9, max_iter=10**6)
+    saga = LogisticRegression(alpha=0.5, l1_ratio=1, solver="saga", fit_intercept=False, tol=1e-9, max_iter=10**6)
     saga.fit(matrix, train.labels)
 
     def objective(w):

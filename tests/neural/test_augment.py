@@ -5,8 +5,8 @@ from scipy import ndimage
 from support import BY_RUN, SMALL_NETWORK, analysis, class_scores, score
 
 from dt_core.errors import InputError
+from dt_core.form import Form
 from dt_core.neural.augment import Augmenter
-from dt_core.neural.form import Form
 from dt_core.neural.objective import Objective
 from dt_core.simulate.generators import eeg
 from dt_data import DTData

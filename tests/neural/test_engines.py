@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from support import ROOT
 
-from dt_core.neural.architectures import ARCHITECTURES
+from dt_core.architectures import ARCHITECTURES
+from dt_core.form import Form
 from dt_core.neural.augment import Augmenter
 from dt_core.neural.cpu_kernels import speed_up
 from dt_core.neural.devices import engines
-from dt_core.neural.form import Form
 from dt_core.neural.layers import build_network
 from dt_core.neural.objective import Objective
 

@@ -8,7 +8,7 @@ from sklearn.metrics import log_loss
 from support import BY_RUN, SMALL_NETWORK, analysis, blobs, class_scores, first_fit, score, write_job
 
 from dt_core.errors import InputError, RunError
-from dt_core.neural.form import Form
+from dt_core.form import Form
 from dt_core.neural.literals import keras_argument
 from dt_core.tasks.fits import FitTask
 from dt_core.tasks.workload import Workload

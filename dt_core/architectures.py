@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dt_core.errors import InputError, shape_text
-from dt_core.neural.form import Form
+from dt_core.form import Form
 
 LayerSpec = dict[str, Any]
 _USUAL_HZ = 128.0  # for data that gives no times

@@ -17,7 +17,7 @@ class Form:
     packed_voxels: bytes = b""  # arrays cannot be compared or hashed
 
     @classmethod
-    def of(cls, layout: Layout) -> "Form":
+    def of(cls, layout: Layout) -> Form:
         axes, hz = layout.axes, None
         if axes.times is not None and np.ptp(axes.times) > 0:
             hz = round(float((len(axes.times) - 1) / np.ptp(axes.times)), 6)
