@@ -14,7 +14,11 @@ from dt_core import __version__
 from dt_core.errors import DelineateError, InputError, counted, events, import_extra, located, log, quietly, suggestion
 from dt_core.job.reading import parse_change
 from dt_core.names import portable
-from dt_core.terminal.display import messages, progress_bar, say, show_events, show_table, showing_messages
+
+try:
+    from dt_core.cli.display import messages, progress_bar, say, show_events, show_table, showing_messages
+except ModuleNotFoundError as missing:
+    sys.exit(f"This Python lacks {missing.name}. Run `source .venv/bin/activate` first, or see README.md to set up.")
 
 INTERRUPTED = 130
 
@@ -22,7 +26,7 @@ INTERRUPTED = 130
 def run(arguments: argparse.Namespace) -> int:
     """Run jobs. `run` may be left out."""
     job, results, errors = _read_job(arguments), {}, []
-    from dt_core.terminal.overview import show_findings, show_results
+    from dt_core.cli.overview import show_highlights, show_results
 
     if arguments.events:
         show_events()
@@ -35,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
             elif outcome:
                 results[analysis] = outcome.headline  # whole results would pile up in a long batch
                 if not arguments.quiet:
-                    show_findings(outcome)
+                    show_highlights(outcome)
                 page = next((path for path in outcome.files if path.suffix == ".html"), None)
                 if page:
                     events.debug("report", {"path": str(page.resolve())})
@@ -52,7 +56,7 @@ def check(arguments: argparse.Namespace) -> int:
     """Show what jobs would do, without training."""
     job, errors = _read_job(arguments), []
     job.validate()
-    from dt_core.terminal.overview import show_plan
+    from dt_core.cli.overview import show_plan
 
     for analysis, following in zip(job.analyses, [*job.analyses[1:], None], strict=True):
         try:
@@ -84,15 +88,15 @@ def summarize(arguments: argparse.Namespace) -> int:
 
 def compare(arguments: argparse.Namespace) -> int:
     """Test results against each other, if they were tested on the same samples."""
-    from dt_core.results.comparison import compare, stored_outlines
+    from dt_core.results.comparison import compare, stored_paired_scores
 
-    show_table(compare(stored_outlines(arguments.results)))
+    show_table(compare(stored_paired_scores(arguments.results)))
     return 0
 
 
 def predict(arguments: argparse.Namespace) -> int:
     """Apply a saved model to new data."""
-    from dt_core.terminal.overview import show_predictions
+    from dt_core.cli.overview import show_predictions
     from dt_job import predict
     from dt_output import DTOutput
 
@@ -129,7 +133,7 @@ def init(arguments: argparse.Namespace) -> int:
     """Write a first job for a data file, or copy the sample jobs and data here."""
     if arguments.data:
         return _write_first_job(arguments.data)
-    from dt_core.starter.samples import copy_samples
+    from dt_core.cli.init.samples import copy_samples
 
     copied, kept = copy_samples(Path.cwd())
     say(f"Copied {copied} files to sample_jobs and sample_data" + (f"; left {kept} as they were." if kept else "."))
@@ -152,9 +156,9 @@ COMMANDS = {
 
 
 def _write_first_job(name: str) -> int:
+    from dt_core.cli.init.data_section import propose_data
+    from dt_core.cli.init.first_job import description, proposals
     from dt_core.files import write_json
-    from dt_core.starter.data_section import propose_data
-    from dt_core.starter.first_job import description, proposals
     from dt_data import DTData
     from dt_job import DTJob
 

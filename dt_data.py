@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,13 @@ from dt_core.data.dataset import Axes, Dataset, make_dataset
 from dt_core.data.joining import find_tables
 from dt_core.data.parts import Part
 from dt_core.data.paths import Found, find_inputs
-from dt_core.data.prepare import check_steps
 from dt_core.data.reader import Reader
 from dt_core.data.sources import Sources, find_sources
 from dt_core.errors import InputError
 from dt_core.files import file_digest
 from dt_core.job.schema import Settings
 from dt_core.job.section import Section
+from dt_core.steps.preparing import PREPARE_STEPS, prepare
 
 # A loader's other arguments may pick other samples from the same files, but these do not.
 _SAME_ROWS = ("path", "images", "mask", "attributes", "axes", "times", "picks", "filter", "baseline", "tmin", "tmax")
@@ -55,14 +56,17 @@ class DTData(Section):
 
     @property
     def samples(self) -> np.ndarray:
+        """Samples × the shape of one, prepared and selected, in the data's own unit."""
         return self.load().samples
 
     @property
     def attributes(self) -> pd.DataFrame:
+        """A row per sample. Its index is the sample's number as loaded, from 0."""
         return self.load().attributes
 
     @property
     def axes(self) -> Axes:
+        """What is known of the other axes: names, times in seconds, channels, and voxels with their affine in mm."""
         return self.load().axes
 
     def resolved(self) -> Settings:
@@ -100,6 +104,7 @@ class DTData(Section):
         return self._current_reader().whole()
 
     def loader_parameters(self) -> list[str]:
+        """The keys that `loader_params` may have."""
         origin = self._find_files()[1]
         return [] if isinstance(origin, Dataset) else origin.loader.parameters()
 
@@ -129,12 +134,15 @@ class DTData(Section):
         settings, origin, tables = self._find_files()
         state = (settings, [(path, path.stat().st_mtime_ns, path.stat().st_size) for path in _paths_of(origin, tables)])
         if self._reader is None or self._reader[0] != state or self._in_memory:
-            self._reader = (state, Reader(origin, settings, tables))
+            steps = PREPARE_STEPS.each(settings.get("prepare", []), "data.prepare")
+            is_ours = isinstance(origin, Sources) and origin.loader.built_in  # a user's loader may keep its array
+            preparing = partial(prepare, steps, keep_given=not is_ours)
+            self._reader = (state, Reader(origin, settings, tables, preparing))
         return self._reader[1]
 
     def _find_files(self) -> tuple[Settings, Sources | Dataset, Found | None]:
         settings, tables = self.settings(), None
-        check_steps(settings.get("prepare", []))
+        PREPARE_STEPS.each(settings.get("prepare", []), "data.prepare")
         if "attributes" in settings:
             settings["attributes"], tables = find_tables(settings["attributes"], self._job_folder)
         if self._in_memory is None:

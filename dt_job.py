@@ -14,9 +14,9 @@ from dt_core.execution.scheduler import Progress, Run, Scheduler
 from dt_core.execution.shards import Shard
 from dt_core.job.loading import Entry, JobSource, read_jobs
 from dt_core.job.reading import read_job_file
-from dt_core.results.comparison import OUTLINE, Outline, compare
+from dt_core.models.new_data import data_sections
+from dt_core.results.comparison import PAIRED_SCORES, PairedScores, compare
 from dt_core.results.result import Result
-from dt_core.saved.new_data import data_sections
 from dt_data import DTData
 from dt_model import DTModel
 from dt_output import DTOutput
@@ -124,7 +124,7 @@ class DTJob:
         family = [member for member in family if member in self.analyses and member.output]
         if len(family) > 1 and ended.issuperset(family):
             outputs = [member.output for member in family if member.output]
-            outlines = [outline for output in outputs if (outline := output.store.load(OUTLINE, Outline))]
+            outlines = [outline for output in outputs if (outline := output.store.load(PAIRED_SCORES, PairedScores))]
             if len(outlines) == len(family):
                 self.comparisons[stem] = compare(outlines, strict=False)
                 output = DTOutput(output_location=outputs[0].folder, output_filename_stem=stem)

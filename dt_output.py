@@ -12,23 +12,25 @@ import pandas as pd
 
 from dt_core.errors import DelineateError, InputError, listing, log
 from dt_core.execution.shards import Shard
-from dt_core.execution.store import STORE_FOLDER, Manifest, Store
-from dt_core.files import write_json
-from dt_core.job.rules import AFTER_TRAINING
-from dt_core.job.schema import Settings, section_schema
+from dt_core.execution.store import FORMAT_VERSION, STORE_FOLDER, Manifest, Store
+from dt_core.files import clear_partial_files, write_json
+from dt_core.job.schema import Settings, method_keys, method_of_job, of_all_methods, section_schema
 from dt_core.job.section import Section
+from dt_core.methods import method_named
+from dt_core.methods.base import Method
 from dt_core.names import portable
+from dt_core.outputs.output import Output
+from dt_core.outputs.report_data import ReportData
+from dt_core.outputs.tsv import tsv_bytes, write_tsv
 from dt_core.planning.plan import Plan
-from dt_core.results.attachments import Attachment, attachments
-from dt_core.results.comparison import OUTLINE
+from dt_core.report.report import Report
+from dt_core.results.comparison import PAIRED_SCORES
 from dt_core.results.confirmations import record_confirmation
-from dt_core.results.reporting import keep_for_rebuilding, report_files, stored_findings, write_files, write_overview
+from dt_core.results.reporting import keep_for_rebuilding, report_files, stored_report_data, write_files, write_overview
 from dt_core.results.result import Result
-from dt_core.results.tsv import tsv_bytes, write_tsv
+from dt_core.results.version_1 import are_up_to_date, upgraded
 
-_WHOLE_RUN = "run"
-_ONLY_ON_REQUEST = ("trained_model", "fold_models", "saliency", "activations", "convolved")
-_READ_BY_MATLAB = ("scores", "labels")  # dlmread takes NaN, but not NA
+_OF_EVERY_METHOD = {"job_config": ("job_config.json", "job_resolved.json"), "report": ("figures", "report.html")}
 
 
 class StemInUseError(InputError):
@@ -36,7 +38,7 @@ class StemInUseError(InputError):
 
 
 class DTOutput(Section):
-    """The keys of a job's `output` section."""
+    """Where a result goes, and which of its files are written, under the keys of a job's `output` section."""
 
     section = "output"
 
@@ -45,123 +47,118 @@ class DTOutput(Section):
 
     @property
     def folder(self) -> Path:
+        """Where the files go."""
         return Path(self.output_location).expanduser()
 
     @property
     def stem(self) -> str:
+        """What every file's name starts with."""
         return self.output_filename_stem or "job"
 
     @property
     def store(self) -> Store:
+        """The finished tasks, from which a stopped run goes on."""
         return Store(self.folder, self.stem)
 
     def resolved(self) -> Settings:
+        """The section with every default filled in."""
         return {**self.settings(), "output_filename_stem": self.stem}
 
     def file_types(self) -> list[str]:
-        asked = self.settings()["output_file_types"]
-        known = section_schema("output")["properties"]["output_file_types"]["items"]["enum"][1:]
-        return [
-            kind for kind in known if kind in (*asked, "summary") or ("all" in asked and kind not in _ONLY_ON_REQUEST)
-        ]
+        """Those asked for, with `all` spelt out. The summary is always among them."""
+        asked, on_request = self.settings()["output_file_types"], of_all_methods("outputs_on_request")
+        known = dict.fromkeys(section_schema("output")["properties"]["output_file_types"]["items"]["enum"][1:])
+        return [kind for kind in known if kind in (*asked, "summary") or ("all" in asked and kind not in on_request)]
 
-    def files(self, plan: Plan) -> dict[str, Path]:
-        """The tables and job files of this plan's result, by type."""
-        asked, is_searchlight = self.file_types(), plan.settings.get("map", {}).get("type") == "searchlight"
-        types = [kind for kind in asked if kind in plan.tables and not (kind == "map" and is_searchlight)]
-        types += [kind for kind in ("saliency", "saliency_checks") if kind in plan.tables]
-        types += ["job_config", "job_resolved"] * ("job_config" in asked)
-        return {
-            kind: self.folder / f"{self.stem}_{kind}.{'json' if kind.startswith('job_') else 'tsv'}" for kind in types
-        }
+    def paths(self, method: Method, plan: Plan) -> list[Path]:
+        """Every file and folder that this plan's result will have, the report's page last."""
+        endings = [ending for kind in self.file_types() for ending in _OF_EVERY_METHOD.get(kind, ())]
+        return [*self._outputs(method, plan), *map(self._path, endings)]
 
-    def paths(self, plan: Plan) -> list[Path]:
-        report = ["figures", "report.html"] * ("report" in self.file_types())
-        return [
-            *self.files(plan).values(),
-            *self._attachments(plan),
-            *(self.folder / f"{self.stem}_{end}" for end in report),
-        ]
+    def _path(self, *parts: str) -> Path:
+        return self.folder / "_".join([self.stem, *map(portable, filter(None, parts))])
 
-    def _attachments(self, plan: Plan) -> dict[Path, Attachment]:
-        types = [kind for kind in self.file_types() if kind not in ("patterns", "saliency")] + list(self.files(plan))
-        found = list(attachments(plan, types))
-        names = ["_".join([self.stem, *map(portable, filter(None, each.name))]) for each in found]
-        if len({name.casefold() for name in names}) < len(names):
-            raise InputError(f"output: some loop values or contrasts give the same file name ({listing(names, 5)}).")
-        return {self.folder / name: each for name, each in zip(names, found, strict=True)}
+    def _outputs(self, method: Method, plan: Plan) -> dict[Path, Output]:
+        outputs = list(method.outputs(plan, self.file_types()))
+        paths = [self._path(*output.name) for output in outputs]
+        if len({path.name.casefold() for path in paths}) < len(paths):
+            names = listing([path.name for path in paths if path.suffix != ".tsv"], 5)
+            raise InputError(f"output: some loop values or contrasts give the same file name ({names}).")
+        return dict(zip(paths, outputs, strict=True))
 
     @contextmanager
-    def claim(self, plan: Plan, identity: Settings, tasks: list[str], shard: Shard | None = None) -> Iterator[Store]:
+    def claim(self, method: Method, plan: Plan, identity: Settings, shard: Shard | None = None) -> Iterator[Store]:
         """Hold the stem for this run, or for this shard of it. Files of any other work under it are moved aside."""
-        store, own_run = self.store, f"shard {shard.number} of {shard.count}" if shard else _WHOLE_RUN
-        unwritten = set(self.output_file_types) - {"all", "report", "job_config", *_ONLY_ON_REQUEST, *plan.tables}
-        for kind in sorted({"saliency", "activations"} & set(self.output_file_types) - plan.settings.keys()):
-            log.info('%s: only networks have "%s". Linear models have "patterns".', self.stem, kind)
-        for kind in sorted(unwritten):
+        store, paths, types = self.store, self.paths(method, plan), self.file_types()
+        written = {"all", *_OF_EVERY_METHOD, *plan.tables, *method_keys()[method.name]["outputs_on_request"]}
+        for kind in sorted(set(self.output_file_types) - written):
             log.warning('%s: this job has no "%s" to write; docs/outputs.md says which do.', self.stem, kind)
-        extent = {"nits": plan.settings["nits"], "permutations": plan.settings.get("permutations", {}).get("n", 0)}
-        extent |= {key: plan.settings.get(key) for key in AFTER_TRAINING}
-        wanted = Manifest(identity, extent, [path.name for path in self.paths(plan)], tasks)
+        tasks = [task.name for each in (plan.preliminary, plan) if each for task in each.tasks(types)]
+        wanted = Manifest(identity, method.extent(plan), [path.name for path in paths], tasks)
         with ExitStack() as held:
             try:
                 with store.lock():
-                    earlier = store.manifest()
-                    same = earlier is not None and (earlier.identity, earlier.extent) == (identity, extent)
-                    for other in store.runs_under_way():
-                        is_fellow = shard and other != own_run and other.endswith(f" of {shard.count}")
-                        if not (same and is_fellow):
-                            raise StemInUseError(
-                                f'output: another run is writing "{self.stem}" in {self.folder}. '
-                                "Wait for it, or use another stem."
-                            )
+                    stored = store.manifest()
+                    earlier = stored and upgraded(stored, identity["axes"])
+                    self._refuse_others_runs(earlier, wanted, shard)
                     self._refuse_others_files(wanted.files)
-                    held.enter_context(store.lock(own_run))
-                    if (manifest := self._make_room(earlier, wanted)) != earlier:
+                    held.enter_context(store.lock(_run_name(shard)))
+                    if earlier and earlier.format_version < FORMAT_VERSION and earlier.identity == identity:
+                        method.upgrade_store(plan, store)
+                    if (manifest := self._make_room(earlier, wanted)) != stored:
                         store.write_manifest(manifest)
                     store.set_failure(None)
             except OSError as error:
                 raise InputError(
                     f"output.output_location: cannot write in {self.folder} ({error.strerror})."
                 ) from error
+            if all(path.exists() for path in paths):
+                log.info("%s: already done; its results are in %s.", self.stem, self.folder)
             yield store
 
     def record_failure(self, error: Exception) -> None:
-        """For `status`."""
+        """Keep the reason that a run failed, for the `status` command."""
         if not isinstance(error, StemInUseError):
             with suppress(InputError):  # a stem that is no file name
                 self.resolved()
                 self.store.set_failure(str(error) if isinstance(error, DelineateError) else repr(error))
 
-    def write(self, result: Result, plan: Plan, job_as_written: Settings) -> None:
+    def write(self, method: Method, plan: Plan, result: Result, job_as_written: Settings) -> None:
         """Write the files that are not there yet. Those that are came from the same work."""
-        files = self.files(plan)
-        for path, attachment in self._attachments(plan).items():
-            if not path.exists():
-                attachment.write(result, path)
-        if plan.settings.get("confirm") and not files["summary"].exists():
-            record_confirmation(self.folder, result)
-        # The summary comes last, so that its presence means that the other tables are complete.
-        for kind, path in reversed(files.items()):
-            if path.exists():
-                continue
-            if path.suffix == ".json":
-                write_json(path, job_as_written if kind == "job_config" else plan.job)
-            else:
-                write_tsv(path, getattr(result, kind), "NaN" if kind in _READ_BY_MATLAB else "NA")
-        result.files = self.paths(plan)
-        # After the tables, so that a figure that cannot be drawn costs none of them.
-        if "report" in self.file_types() and not all(path.exists() for path in result.files[-2:]):
-            keep_for_rebuilding(result.findings, self.store, files)
-            result.files[-2].mkdir(exist_ok=True)
-            write_files(self.folder, report_files(result.findings))
+        store, outputs, summary = self.store, self._outputs(method, plan), self._path("summary.tsv")
+        with store.lock():  # two shards may finish together
+            self._check_earlier_version(outputs, result)
+            store.save(PAIRED_SCORES, result.paired_scores)
+            if plan.settings.get("confirm") and not summary.exists():
+                record_confirmation(self.folder, result)
+            result.files = self.paths(method, plan)
+            for kind, job in (("config", job_as_written), ("resolved", plan.job)):
+                if (path := self._path(f"job_{kind}.json")) in result.files and not path.exists():
+                    write_json(path, job)
+            # The summary comes last, so that its presence means that the other tables are complete.
+            for path in sorted(outputs, key=lambda path: path == summary):
+                if not path.exists():
+                    outputs[path].write(result, path)
+            # After the tables, so that a figure that cannot be drawn costs none of them.
+            if "report" in self.file_types() and not all(path.exists() for path in result.files[-2:]):
+                keep_for_rebuilding(result.report, store, ["_".join(output.name) for output in outputs.values()])
+                self._path("figures").mkdir(exist_ok=True)
+                write_files(self.folder, report_files(result.report))
+
+    def _check_earlier_version(self, outputs: dict[Path, Output], result: Result) -> None:
+        manifest = self.store.manifest()
+        if manifest and manifest.format_version < FORMAT_VERSION:
+            if not are_up_to_date(outputs, result):
+                reason = "an earlier version's files differ from today's; finished tasks were reused"
+                self._supersede(list(map(Path, manifest.files)), reason)
+            self.store.write_manifest(replace(manifest, format_version=FORMAT_VERSION))
 
     @classmethod
     def rebuild_reports(cls, folder: Path) -> tuple[int, Path]:
         """Of every result in a folder that has its job. Returns their number, and the overview's path."""
-        rebuilt = [findings for findings in stored_findings(folder) if findings.job]
-        for findings in rebuilt:
-            files, output = report_files(findings), cls(output_location=folder, output_filename_stem=findings.name)
+        rebuilt = [data for data in stored_report_data(folder) if data.job]
+        for data in rebuilt:
+            files, output = report_files(_report_of(data)), cls(output_location=folder, output_filename_stem=data.name)
             changed = [
                 name
                 for name, content in files.items()
@@ -172,7 +169,7 @@ class DTOutput(Section):
             if manifest := output.store.manifest():  # so that a later change of the job takes them along
                 names = dict.fromkeys([*manifest.files, *(name.parts[0] for name in files)])
                 output.store.write_manifest(replace(manifest, files=list(names)))
-        return len(rebuilt), write_overview(folder)
+        return len(rebuilt), write_overview(folder, _report_of)
 
     def write_table(self, kind: str, table: pd.DataFrame, beside: DTOutput | None = None) -> Path:
         """One that belongs to no analysis. The lock of `beside`, a model's output, keeps two shards apart."""
@@ -183,6 +180,20 @@ class DTOutput(Section):
             self.folder.mkdir(parents=True, exist_ok=True)
             write_tsv(path, table)
         return path
+
+    def _refuse_others_runs(self, earlier: Manifest | None, wanted: Manifest, shard: Shard | None) -> None:
+        """Only other shards of the same work may be under way."""
+        is_same = earlier is not None and (earlier.identity, earlier.extent) == (wanted.identity, wanted.extent)
+        others = self.store.runs_under_way()
+        for other in others:
+            if not (is_same and shard and other != _run_name(shard) and other.endswith(f" of {shard.count}")):
+                raise StemInUseError(
+                    f'output: another run is writing "{self.stem}" in {self.folder}. Wait for it, or use another stem.'
+                )
+        if not others:
+            clear_partial_files(self.store.folder)
+            clear_partial_files(self._path("figures"))
+            clear_partial_files(self.folder, set(wanted.files))
 
     def _refuse_others_files(self, names: list[str]) -> None:
         """Subject 2's map under the stem `a` has the name of the only map under the stem `a_2`."""
@@ -210,10 +221,10 @@ class DTOutput(Section):
             self._supersede([*map(Path, names), own_store], f"the {listing(changes, 5)} changed")
         elif changes := list(_changes(earlier.extent, wanted.extent)):
             reason = f"only {' and '.join(changes)} changed; finished tasks are reused"
-            self._supersede([*map(Path, names), own_store / f"{OUTLINE}.npz"], reason)
+            self._supersede([*map(Path, names), own_store / f"{PAIRED_SCORES}.npz"], reason)
         else:
             self._supersede([Path(name) for name in names if name not in earlier.files], "other files had these names")
-            return replace(wanted, files=names)
+            return replace(wanted, files=names, format_version=earlier.format_version)
         return wanted
 
     def _supersede(self, paths: list[Path], reason: str) -> None:
@@ -227,6 +238,14 @@ class DTOutput(Section):
             (destination / path).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / path).rename(destination / path)
         log.info("%s: %s. The earlier files are now in %s.", self.stem, reason, destination)
+
+
+def _run_name(shard: Shard | None) -> str:
+    return f"shard {shard.number} of {shard.count}" if shard else "run"
+
+
+def _report_of(data: ReportData) -> Report:
+    return method_named(method_of_job(data.job)).report_type(data)
 
 
 def _changes(old: Settings, new: Settings) -> Iterator[str]:

@@ -62,8 +62,6 @@ def _saga_and_objectives(features, per_class, splits):
     from joblib import Parallel, delayed
     from sklearn.linear_model import LogisticRegression
 
-    from dt_core.tasks.workload import Workload
-
     samples, attributes, _ = benchmark(features, per_class)
     labels = np.unique(attributes["category"], return_inverse=True)[1]
     scaled = [(samples[train] - samples[train].mean()) / samples[train].std() for train, _ in splits]
@@ -77,7 +75,7 @@ def _saga_and_objectives(features, per_class, splits):
         warnings.simplefilter("ignore")
         seconds, fitted = timed(lambda: Parallel(-1, prefer="threads")(fits))
     plan, train = analysis_of(samples, attributes, SMLR, RANDOM_SPLITS).plan(), splits[0][0]
-    rule = Workload(plan, plan.loops[0], samples, threading.Event()).fit(plan.loops[0].splits[0][0], labels, ()).fitted
+    rule = plan.load(plan.loops[0], samples, threading.Event()).fit(plan.loops[0].splits[0][0], labels, ()).fitted
     solutions = (np.vstack([rule.weights, rule.intercept]), fitted[0].coef_.T)
     return seconds, [_objective(matrices[0].astype(float), labels[train], weights) for weights in solutions]
 

@@ -38,9 +38,9 @@ def _analysis(simulated, formula, **settings):
 def _curves(simulated, formula):
     """The fit to all responses alone, with its bands."""
     from dt_core.execution.scheduler import Work, records_of
-    from dt_core.tasks.cdr import CdrWholeTask
+    from dt_core.methods.deconvolution.tasks import WholeTask
 
-    (record,) = records_of(Work(_analysis(simulated, formula).plan(), [CdrWholeTask(0, False)]))
+    (record,) = records_of(Work(_analysis(simulated, formula).plan(), [WholeTask(0, False)]))
     return pd.DataFrame(record.irf).query("level == 'population'")
 
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 from harness import Comparison, analysis_of, apart, timed, whole_command
 
-from dt_core.architectures import ARCHITECTURES
-from dt_core.form import Form
+from dt_core.models.architectures import ARCHITECTURES
+from dt_core.models.input_spec import InputSpec
 from dt_core.simulate.generators import benchmark, eeg
 
 FOLDS, EPOCHS = 10, 20
@@ -58,19 +58,19 @@ NETWORKS = {
 }
 
 
-EPOCH = Form((32, 128), ("channel", "time"), hz=128)
+EPOCH = InputSpec((32, 128), ("channel", "time"), hz=128)
 for _name in ("EEGNet", "ShallowConvNet", "GRU"):
     NETWORKS[f"{_name}, 400 × 32 × 128"] = [*ARCHITECTURES[_name](EPOCH)[:-1], HEAD[-1]]
 
 
-def _data(name):
+def simulated(name):
     samples, attributes, _ = eeg(1, 1, 400, 32, 128, effect=1.5) if "× 128" in name else benchmark(800, 400)
     return samples, {"category": attributes["category"]}
 
 
 def _ours(name):
     """Compiling the graph is in the time; importing Keras is not."""
-    analysis = analysis_of(*_data(name), {"layers": NETWORKS[name]}, SETTINGS)
+    analysis = analysis_of(*simulated(name), {"layers": NETWORKS[name]}, SETTINGS)
     splits = [(split.train, split.test) for split in analysis.plan().loops[0].splits[0]]
     seconds, fits = timed(lambda: analysis.run().acc_summary, repeats=1 if name.startswith(tuple(ARCHITECTURES)) else 3)
     count = 1 if name.startswith(("EEGNet", "Shallow")) else BASELINE_FOLDS  # their baselines take a minute a fold
@@ -79,14 +79,14 @@ def _ours(name):
 
 def _keras(name, splits, steps_per_execution):
     """With `steps_per_execution`, one model is reused and its weights are reset; without, each fold has its own."""
-    from dt_core.neural.layers import build_network  # Keras's own layers, with none of our kernels
+    from dt_core.models.neural.layers import build_network  # Keras's own layers, with none of our kernels
 
-    samples, attributes = _data(name)
+    samples, attributes = simulated(name)
     labels = np.unique(attributes["category"], return_inverse=True)[1]
     samples = (samples - samples.mean()) / samples.std()
 
     def new_model():
-        model = build_network(NETWORKS[name], Form(samples.shape[1:]), None)
+        model = build_network(NETWORKS[name], InputSpec(samples.shape[1:]), None)
         model.compile("adam", "sparse_categorical_crossentropy", steps_per_execution=steps_per_execution or 1)
         model.optimizer.build(model.trainable_variables)
         return model
@@ -114,11 +114,11 @@ def _keras(name, splits, steps_per_execution):
 
 def _operations(name):
     """Of one fit, as the layers are written: three products for each, or two for the first."""
-    from dt_core.neural.layers import build_network
+    from dt_core.models.neural.layers import build_network
 
-    samples = _data(name)[0]
+    samples = simulated(name)[0]
     products = []
-    for layer in build_network(NETWORKS[name], Form(samples.shape[1:]), None).layers:
+    for layer in build_network(NETWORKS[name], InputSpec(samples.shape[1:]), None).layers:
         positions = np.prod(layer.output.shape[1:-1])
         products += [positions * np.prod(weights.shape) for weights in layer.weights if len(weights.shape) > 1]
     return 2 * (3 * sum(products) - products[0]) * len(samples) * (FOLDS - 1) / FOLDS * EPOCHS
@@ -140,7 +140,7 @@ def networks(*words: str) -> Iterator[Comparison]:
             f"{name}: {rate / 1e9:.0f} GFLOP/s, {rate / peak:.0%} of a large product's {peak / 1e9:.0f}",
             file=sys.stderr,
         )
-        command = whole_command(*_data(name), {"layers": layers}, SETTINGS)
+        command = whole_command(*simulated(name), {"layers": layers}, SETTINGS)
         steps_per_epoch = -(-len(splits[0][0]) // 32)
         baselines = {
             "a new model and `fit` per fold": apart(_keras, name, splits, None),

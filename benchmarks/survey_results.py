@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from harness import ROOT, measured, timed
 
-from dt_core.maps.clusters import cluster_test
-from dt_core.results.tsv import write_tsv
+from dt_core.outputs.tsv import write_tsv
+from dt_core.stats.clusters import cluster_test
 from dt_core.stats.inference import bootstrap_interval, sign_flip_p
 
 HEADER = "| | Usual size | Ten times that |\n|---|---|---|"

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+import secrets
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -10,14 +11,16 @@ from typing import Any
 
 from dt_core.errors import RunError
 
+_PARTIAL, _TOKEN_BYTES = ".partial-", 6
+
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """A hidden path with the same extension, which becomes `path` if the block finishes.
 
-    Its name is always the same, so the next attempt clears away what a killed one left.
+    Each writer has its own, since two shards may finish the same task together.
     """
-    partial = path.with_name(f".partial-{path.name}")
+    partial = path.with_name(f"{_PARTIAL}{secrets.token_hex(_TOKEN_BYTES)}-{path.name}")
     try:
         yield partial
         partial.replace(path)
@@ -29,6 +32,13 @@ def whole_file(path: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def clear_partial_files(folder: Path, names: Container[str] | None = None) -> None:
+    """What killed runs left of the files with these names, or of any. Nothing may be writing those."""
+    for path in folder.glob(f"{_PARTIAL}*"):
+        if names is None or path.name[len(_PARTIAL) + 2 * _TOKEN_BYTES + 1 :] in names:
+            path.unlink(missing_ok=True)
 
 
 def write_json(path: Path, content: Any) -> None:

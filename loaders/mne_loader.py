@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dt_core.data.dataset import check_window
 from dt_core.data.epoching import cut_epochs
 from dt_core.data.matlab import eeglab_trial_fields, fieldtrip_trials
-from dt_core.data.prepare import check_window
 from dt_core.errors import InputError, import_extra, listing, log
 from dt_core.machine import free_memory, require_memory
 

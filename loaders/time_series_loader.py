@@ -1,4 +1,4 @@
-"""A table of events and a table of responses, each with a `time` column, for deconvolution."""
+"""A table of events and a table of responses, each with a `time` column."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from dt_analysis import DTAnalysis
-from dt_core.tasks.workload import Workload
+from dt_core.splits.targets import Classes
 from dt_data import DTData
 from dt_model import DTModel
 
 ROOT = Path(__file__).resolve().parents[1]
 BY_RUN = {"xval_type": "leave_one_group_out", "group_by": "run"}
+THREE_CLASSES = Classes("category", ("a", "b", "c"))
 SMALL_NETWORK = [{"layer_type": "Dense", "units": 8, "activation": "relu"}, {"layer_type": "Dense"}]
 
 
@@ -51,8 +52,8 @@ def class_scores(result):
 def first_fit(plan):
     loop = plan.loops[0]
     split = loop.splits[0][0]
-    workload = Workload(plan, loop, loop.part.matrix(), threading.Event())
-    return workload.fit(split, loop.design.labels, ())
+    cv = plan.load(loop, loop.part.matrix(), threading.Event())
+    return cv.fit(split, loop.design.labels, ())
 
 
 def write_job(name="job.json", data=None, **changes):

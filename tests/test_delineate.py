@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from support import ROOT, blobs, classic, write_job
 
-from dt_core.linear.closed_form import Ridge
+from dt_core.models.classic.closed_form import Ridge
 
 
 def read(path):
@@ -68,7 +68,7 @@ def test_files_folders_lists_and_models(command):
         ({"model": classic("SVM", c=1)}, ['Did you mean "C"']),
         ({"model": classic("SVM", C=-1)}, ["'C' parameter", "-1"]),
         ({"model": classic("SMLR", lm=0)}, ["lm must be a number above 0"]),
-        ({"model": {}}, ['either "classifier"']),
+        ({"model": {}}, ['exactly one of "classifier"']),
         ({"model": None}, ['either "model"']),
         ({"output": {"output_filename_stem": "../x"}}, ["output.output_filename_stem", "file name"]),
         ({"output": {"output_location": "data.npz"}}, ["cannot write in"]),

@@ -9,7 +9,8 @@ import pytest
 from nbclient import NotebookClient
 from support import ROOT
 
-from dt_core.job.reference import reference_page
+from dt_analysis import DTAnalysis
+from dt_core.reference import reference_page
 from dt_data import DTData
 from dt_job import DTJob
 from dt_model import DTModel
@@ -46,7 +47,10 @@ def test_json_examples(text):
     if "analysis" in example:
         assert all(result.summary.value.notna().any() for result in DTJob(example).run())
     elif "loader_params" not in example:
-        assert DTModel(**example).resolved(0 if "regressor" in example else 2)["backend"]
+        target = (
+            {"regress_over": "y"} if "regressor" in example else {} if "formula" in example else {"classify_over": "y"}
+        )
+        assert DTAnalysis(DTData([[0.0]]), DTModel(**example), xval_type="kfold", **target).validate()
     elif "sample_data" in text:
         assert len(DTData(**example).samples)
     else:

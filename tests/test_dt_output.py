@@ -7,8 +7,8 @@ import pytest
 from support import BY_RUN, analysis, blobs, classic, result_files, write_job
 
 from dt_core.errors import InputError, RunError
-from dt_core.execution.shipment import Shipment
-from dt_core.linear.closed_form import Lda
+from dt_core.execution.task_data import TaskData
+from dt_core.models.classic.closed_form import Lda
 from dt_job import DTJob
 from dt_output import DTOutput
 
@@ -77,7 +77,7 @@ def test_a_failed_write_leaves_no_part_of_a_file(monkeypatch):
         file.write("half")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("dt_core.results.tsv._write", fill_the_disk)
+    monkeypatch.setattr("dt_core.outputs.tsv._write", fill_the_disk)
     with pytest.raises(RunError, match="No space left"):
         DTJob(write_job()).run()
     assert not list(Path("results").glob("*.tsv"))
@@ -112,8 +112,8 @@ def test_raising_nits_and_permutations_computes_only_what_is_new(command, monkey
     expected = result_files()
     Path("results").rename("clean")
     command(write_job(model=classic(kind), analysis=settings | {"permutations": 19}))
-    first, computed, run = DTOutput().store.stored() - {"outline"}, [], Shipment.run
-    monkeypatch.setattr(Shipment, "run", lambda self, task: computed.append(task.name) or run(self, task))
+    first, computed, run = DTOutput().store.stored() - {"outline"}, [], TaskData.run
+    monkeypatch.setattr(TaskData, "run", lambda self, task: computed.append(task.name) or run(self, task))
     _, text = command(write_job(model=classic(kind), analysis=settings | {"nits": 2, "permutations": 60}))
     assert "only nits and permutations changed" in text
     assert first.isdisjoint(computed) and first | set(computed) == set(DTOutput().store.manifest().tasks)

@@ -3,30 +3,70 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 
+import pytest
 from support import ROOT, classic, write_job
+
+from dt_core.job.schema import method_keys
 
 # Each may import only those before it.
 ORDER = [
-    *("errors", "shipped", "seeds", "machine", "names", "files", "stats", "job", "data", "splits", "preprocessing"),
-    *("learner", "form", "architectures", "linear", "neural", "cdr", "maps", "saved"),
-    *("report", "planning", "tasks", "execution", "results"),
-    *("simulate", "starter", "gui", "terminal"),
-    *("dt_output", "dt_model", "dt_data", "dt_analysis", "dt_job", "delineate"),
+    *("errors", "shipped", "seeds", "machine", "names", "files", "stats", "job", "data", "outputs", "splits", "spaces"),
+    *("steps", "models", "planning", "execution", "report", "results", "methods", "simulate", "cli", "gui"),
+    *("reference", "dt_output", "dt_model", "dt_data", "dt_analysis", "dt_job", "delineate"),
 ]
+FILES = {
+    ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): file
+    for file in [*ROOT.glob("*.py"), *ROOT.glob("dt_core/**/*.py")]
+}
 
 
-def layer_of(module):
-    return module.removeprefix("dt_core.").split(".")[0]
+def imported_by(source):
+    """The toolbox's own modules, wherever and however they are imported."""
+    names = set()
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, "imports are absolute"
+            whole = [f"{node.module}.{alias.name}" for alias in node.names]
+            names |= {name if name in FILES else node.module for name in whole}
+    return names & FILES.keys() - {"dt_core"}
+
+
+IMPORTS = {module: imported_by(file.read_bytes()) - {module} for module, file in FILES.items()}
+
+
+def rank(module):
+    return ORDER.index(module.removeprefix("dt_core.").split(".")[0])
+
+
+def test_every_form_of_import_is_seen():
+    source = "import dt_job\nfrom dt_core.stats import metrics\ndef f():\n    from dt_core.names import as_list"
+    assert imported_by(source) == {"dt_job", "dt_core.stats.metrics", "dt_core.names"}
 
 
 def test_imports_run_one_way():
-    for file in [*ROOT.glob("*.py"), *ROOT.glob("dt_core/**/*.py")]:
-        own = layer_of(".".join(file.relative_to(ROOT).with_suffix("").parts))
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith(("dt_", "delineate")):
-                other = layer_of(node.module)
-                assert other == "dt_core" or ORDER.index(other) <= ORDER.index(own), f"{file} imports {node.module}"
+    assert not [(own, other) for own in IMPORTS for other in IMPORTS[own] if rank(other) > rank(own)]
+
+
+def test_no_modules_import_each_other():
+    assert len(list(TopologicalSorter(IMPORTS).static_order())) == len(FILES)
+
+
+@pytest.mark.parametrize("method", method_keys())
+def test_nothing_outside_a_method_imports_it(method):
+    package = f"dt_core.methods.{method}"
+    outside = [module for module in IMPORTS if not module.startswith(package)]
+    assert not [module for module in outside if any(other.startswith(package) for other in IMPORTS[module])]
+
+
+def test_the_five_classes_are_documented():
+    for module in ("dt_job", "dt_analysis", "dt_model", "dt_data", "dt_output"):
+        nodes = ast.walk(ast.parse(FILES[module].read_bytes()))
+        public = [node for node in nodes if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name[0] != "_"]
+        assert not [node.name for node in public if not ast.get_docstring(node)]
 
 
 def modules_after(*words):
@@ -39,7 +79,7 @@ def modules_after(*words):
 
 def test_a_classic_job_loads_neither_keras_nor_scikit_learn():
     loaded = modules_after(write_job(model=classic("ridge")), "--quiet")
-    assert "dt_core.linear.closed_form" in loaded
+    assert "dt_core.models.classic.closed_form" in loaded
     assert not {"keras", "tensorflow", "sklearn", "numba"} & set(loaded)
 
 

@@ -1,7 +1,8 @@
 """Samples with their attributes and axes, in the one form that the rest of the toolbox reads."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any
 
@@ -48,6 +49,12 @@ class Axes:
         }
         return replace(self, **taken)
 
+    def digest(self) -> str:
+        """Of all that it says, but for the events, which are digested with the samples."""
+        said = {key: value for key, value in vars(self).items() if value is not None and key != "events"}
+        plain = {key: value.tobytes().hex() if isinstance(value, np.ndarray) else value for key, value in said.items()}
+        return hashlib.sha256(repr(plain).encode()).hexdigest()
+
     def only(self, keys: Iterable[str]) -> Axes:
         return Axes(**{key: getattr(self, key) for key in keys})
 
@@ -56,12 +63,27 @@ class Axes:
         return self.names.index(name) if self.names and name in self.names else None
 
 
+@dataclass(frozen=True)
+class SourceFiles:
+    """Which file each row came from. With its row in that file, this is a sample's identity, whatever is selected."""
+
+    names: tuple[str, ...] = ("",)  # the fields in each one's path, such as "subject=2, run=1"
+    first_rows: tuple[int, ...] = (0,)  # as loaded
+
+    def locate(self, rows: pd.Index) -> pd.DataFrame:
+        """The `file` and the `row` in it, of rows as loaded."""
+        numbers = np.searchsorted(self.first_rows, rows, "right") - 1
+        files = pd.Index(self.names)[numbers]
+        return pd.DataFrame({"file": files, "row": rows - np.array(self.first_rows)[numbers]}, rows)
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     samples: np.ndarray  # samples first
     attributes: pd.DataFrame  # its index is each sample's 0-based row as loaded
     axes: Axes
     centred_within: tuple[tuple[str, ...], ...] = ()  # for each centring step, the attributes that it worked within
+    files: SourceFiles = field(default_factory=SourceFiles)
 
     def take(self, keep: np.ndarray) -> Dataset:
         """The samples where `keep` is true; a view when they are adjacent."""
@@ -69,6 +91,14 @@ class Dataset:
         adjacent = len(rows) and rows[-1] - rows[0] + 1 == len(rows)
         samples = self.samples[rows[0] : rows[-1] + 1] if adjacent else self.samples[rows]
         return replace(self, samples=samples, attributes=self.attributes.iloc[rows])
+
+
+def check_window(times: np.ndarray, *limits: float | None) -> None:
+    for limit in limits:
+        if limit is not None and abs(limit) > 10 * max(1, np.abs(times).max()):
+            raise InputError(
+                f"{limit:g} is far outside the data's {times[0]:g} to {times[-1]:g} s. Give times in seconds."
+            )
 
 
 def column(attributes: pd.DataFrame, name: str) -> pd.Series:
@@ -176,7 +206,7 @@ _AXES_TYPES: dict[str, Callable[[Any], Any]] = {
 
 def checked_axes(given: Any, shape: tuple[int, ...]) -> Axes:
     described = dict(vars(given) if isinstance(given, Axes) else given or {})
-    require_known("axes entry", described, [field.name for field in fields(Axes)])
+    require_known("axes entry", described, [entry.name for entry in fields(Axes)])
     for key, value in described.items():
         if value is not None:
             described[key] = _AXES_TYPES.get(key, lambda names: tuple(map(str, names)))(value)

@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from dt_core.data.dataset import Axes, Dataset
+from dt_core.data.dataset import Axes, Dataset, SourceFiles
 from dt_core.errors import InputError, log
 from dt_core.machine import row_blocks
 
@@ -20,6 +20,10 @@ class Layout:
     shape: tuple[int, ...]
     kept: np.ndarray | None  # flat positions of the columns, when features were dropped
     axes: Axes
+
+    @classmethod
+    def flat(cls, n_features: int) -> Layout:
+        return cls((n_features,), None, Axes())
 
     @property
     def n_features(self) -> int:
@@ -49,7 +53,18 @@ class Part:
     layout: Layout
     matrix: Callable[[], np.ndarray]  # samples × features; may read files
     centred_within: tuple[tuple[str, ...], ...] = ()
+    files: SourceFiles = field(default_factory=SourceFiles)
     cut_from: Part | None = None
+
+    @property
+    def sample_ids(self) -> pd.DataFrame:
+        return self.files.locate(self.attributes.index)
+
+    def identified(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table with a `sample` column, and for data from several files, with each sample's `file` and `row`."""
+        if not any(self.files.names):
+            return table
+        return table.assign(**{key: ids.array for key, ids in self.files.locate(pd.Index(table["sample"])).items()})
 
     def take(self, keep: np.ndarray) -> Part:
         if keep.all():
@@ -58,7 +73,7 @@ class Part:
 
     @cached_property
     def digest(self) -> str:
-        """Of the whole that it was cut from, since the job says what the cut is."""
+        """Of the values and attributes of the whole that it was cut from, since the job says what the cut is."""
         if self.cut_from:
             return self.cut_from.digest
         matrix = self.matrix()

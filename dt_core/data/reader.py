@@ -1,20 +1,19 @@
 """Takes data from its files to its loop values: read, join, prepare, select, in batches that fit memory."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
+from itertools import accumulate, groupby
 
 import numpy as np
 import pandas as pd
 
 from dt_core.data.combining import combine
-from dt_core.data.dataset import Dataset, complete_column
+from dt_core.data.dataset import Dataset, SourceFiles, complete_column
 from dt_core.data.joining import Joiner
 from dt_core.data.parts import Part, finite_matrix
 from dt_core.data.paths import Found
-from dt_core.data.prepare import prepare
 from dt_core.data.selection import ordered_values, selected
 from dt_core.data.sources import Source, Sources
 from dt_core.errors import RunError, located, quietly
@@ -34,8 +33,16 @@ class _Batch:
 
 
 class Reader:
-    def __init__(self, origin: Sources | Dataset, settings: Settings, tables: Found | None) -> None:
-        self._origin, self._settings, self._tables = origin, settings, tables
+    """`prepare` is given what was read, and the attributes that tell one recording from another."""
+
+    def __init__(
+        self,
+        origin: Sources | Dataset,
+        settings: Settings,
+        tables: Found | None,
+        prepare: Callable[[Dataset, list[str]], Dataset],
+    ) -> None:
+        self._origin, self._settings, self._tables, self._prepare = origin, settings, tables, prepare
         self._select = settings.get("select", {})
         self._whole: Dataset | None = None
         self._parts: dict[tuple[str | None, bool], list[Part]] = {}
@@ -143,7 +150,7 @@ class Reader:
                 dataset = self._read(batch.sources)[0]
                 if len(dataset.samples) != len(batch.attributes):
                     raise RunError(f"{batch.sources[0].inputs[0]} changed while the job ran. Run it again.")
-                dataset = self._prepared(replace(dataset, attributes=batch.attributes), batch)
+                dataset = self._prepare(replace(dataset, attributes=batch.attributes), batch.file_fields)
                 self._latest = (batch, finite_matrix(self._selected(dataset, strict=False), "", allow_nan=True)[0])
             return self._latest[1]
 
@@ -151,7 +158,8 @@ class Reader:
         dataset, file_fields = self._read(sources)
         attributes = dataset.attributes.set_axis(dataset.attributes.index + first_row)
         batch = _Batch(sources, joiner.join(attributes) if joiner else attributes, file_fields)
-        return batch, self._prepared(replace(dataset, attributes=batch.attributes), batch)
+        files = replace(dataset.files, first_rows=tuple(first_row + row for row in dataset.files.first_rows))
+        return batch, self._prepare(replace(dataset, attributes=batch.attributes, files=files), file_fields)
 
     def _read(self, sources: list[Source]) -> tuple[Dataset, list[str]]:
         """Also the attributes that tell one recording from another."""
@@ -166,12 +174,10 @@ class Reader:
         has_series = any(len(dataset.samples) > 1 for dataset in datasets)
         with located("data"):
             dataset = combine(datasets, [(source.inputs or ["the data"])[0] for source in sources])
+        names = [", ".join(f"{key}={value}" for key, value in source.fields.items()) for source in sources]
+        first_rows = accumulate((len(each.samples) for each in datasets[:-1]), initial=0)
+        dataset = replace(dataset, files=SourceFiles(tuple(names), tuple(first_rows)))
         return dataset, list(sources[0].fields) if has_series else []
-
-    def _prepared(self, dataset: Dataset, batch: _Batch) -> Dataset:
-        steps = self._settings.get("prepare", [])
-        ours = isinstance(self._origin, Sources) and self._origin.loader.built_in  # a user's may keep its array
-        return prepare(dataset, steps, batch.file_fields, keep_given=not ours)
 
     def _selected(self, dataset: Dataset, *, strict: bool) -> Dataset:
         with located("data.select"):
@@ -180,4 +186,4 @@ class Reader:
 
 def _held_part(name: str, dataset: Dataset, allow_nan: bool) -> Part:
     matrix, layout = finite_matrix(dataset, name, allow_nan=allow_nan)
-    return Part(name, dataset.attributes, layout, lambda: matrix, dataset.centred_within)
+    return Part(name, dataset.attributes, layout, lambda: matrix, dataset.centred_within, dataset.files)

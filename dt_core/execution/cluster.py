@@ -17,10 +17,10 @@ import cloudpickle
 
 import dt_core
 from dt_core.errors import InputError, RunError, import_extra, listing, located, log, unknown
-from dt_core.execution.shipment import Outcome, Shipment
+from dt_core.execution.task_data import Outcome, TaskData
 from dt_core.job.reading import read_job_file
 from dt_core.machine import CORES_VARIABLE
-from dt_core.tasks.fits import Task
+from dt_core.planning.task import Task
 
 _QUEUES = {"slurm": "SLURMCluster", "pbs": "PBSCluster", "sge": "SGECluster", "lsf": "LSFCluster"}
 _PRIVATE = "127.0.0.1:0"  # Dask always serves some HTTP; this keeps it off the network
@@ -30,9 +30,8 @@ _SECONDS_BETWEEN_LOOKS = 2
 @cache
 def code_version() -> str:
     """Two checkouts can differ under one version number."""
-    files = sorted(Path(dt_core.__file__).parent.glob("[!_]*/*.py")) + sorted(
-        Path(dt_core.__file__).parent.glob("*.py")
-    )
+    package = Path(dt_core.__file__).parent
+    files = sorted(file for file in package.rglob("*.py") if "_shipped" not in file.relative_to(package).parts)
     digest = hashlib.sha256(b"".join(file.read_bytes().replace(b"\r\n", b"\n") for file in files))
     return f"{dt_core.__version__} ({digest.hexdigest()[:8]})"
 
@@ -73,7 +72,7 @@ class Cluster:
     def __init__(self, where: str) -> None:
         self._dask = import_extra("distributed", "cluster")
         self._exits, self._queue, self._n_jobs = ExitStack(), None, 0
-        self._sent: dict[Shipment, Any] = {}
+        self._sent: dict[TaskData, Any] = {}
         self._checked: set[str] = set()
         self._threads, self._looked = -1, 0.0
         for logger in map(logging.getLogger, ("distributed.client", "distributed.batched", "tornado.application")):
@@ -133,19 +132,19 @@ class Cluster:
             )
         self._checked.update(answers)
 
-    def submit(self, shipment: Shipment, task: Task) -> Future[Outcome]:
-        if shipment not in self._sent:
+    def submit(self, task_data: TaskData, task: Task) -> Future[Outcome]:
+        if task_data not in self._sent:
             # A task, not scattered data, so that the scheduler can send it again if its worker is lost.
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
-                self._sent[shipment] = self._client.submit(cloudpickle.loads, cloudpickle.dumps(shipment), pure=False)
-        return self._executor.submit(_run, self._sent[shipment], task, code_version())
+                self._sent[task_data] = self._client.submit(cloudpickle.loads, cloudpickle.dumps(task_data), pure=False)
+        return self._executor.submit(_run, self._sent[task_data], task, code_version())
 
     def is_loss(self, error: BaseException) -> bool:
         return isinstance(error, self._dask.KilledWorker | CancelledError)
 
-    def forget(self, shipment: Shipment) -> None:
-        self._sent.pop(shipment, None)
+    def forget(self, task_data: TaskData) -> None:
+        self._sent.pop(task_data, None)
 
     def close(self) -> None:
         self._sent.clear()
@@ -164,7 +163,7 @@ def _version_check() -> Callable[[], str]:
     return version_there
 
 
-def _run(shipment: Shipment, task: Task, version: str) -> Outcome:
+def _run(task_data: TaskData, task: Task, version: str) -> Outcome:
     if version != code_version():  # a worker may join between two looks
         raise InputError(f"--cluster: a worker has version {code_version()} of the toolbox, not {version}.")
-    return shipment.run(task)
+    return task_data.run(task)

@@ -16,9 +16,9 @@ import psutil
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from dt_core.errors import RunError
-from dt_core.execution.shipment import Outcome, Shipment
+from dt_core.execution.task_data import Outcome, TaskData
 from dt_core.machine import CORES_VARIABLE, keep_freed_memory
-from dt_core.tasks.fits import Task
+from dt_core.planning.task import Task
 
 _ONE_THREAD = dict.fromkeys((CORES_VARIABLE, "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -31,14 +31,14 @@ class Processes:
         self._folder = Path(tempfile.mkdtemp(prefix="delineate-"))  # readable by this user alone
         self._executors: dict[int, ProcessPoolExecutor] = {}
         self._latest: dict[int, Future[Outcome]] = {}
-        self._files: dict[Shipment, Path] = {}
+        self._files: dict[TaskData, Path] = {}
         self._numbers = count()
 
     def capacity(self) -> int:
         return len(self._environments)
 
-    def submit(self, shipment: Shipment, task: Task) -> Future[Outcome]:
-        path = self._files.get(shipment) or self._share(shipment)
+    def submit(self, task_data: TaskData, task: Task) -> Future[Outcome]:
+        path = self._files.get(task_data) or self._share(task_data)
         slot = next(n for n in range(self.capacity()) if n not in self._latest or self._latest[n].done())
         try:
             self._latest[slot] = self._executor(slot).submit(_run, path, task)
@@ -50,8 +50,8 @@ class Processes:
     def is_loss(self, error: BaseException) -> bool:
         return isinstance(error, BrokenProcessPool)
 
-    def forget(self, shipment: Shipment) -> None:
-        if path := self._files.pop(shipment, None):
+    def forget(self, task_data: TaskData) -> None:
+        if path := self._files.pop(task_data, None):
             shutil.rmtree(path, ignore_errors=True)  # Windows refuses while a worker has it mapped
 
     def close(self) -> None:
@@ -66,18 +66,18 @@ class Processes:
             self._executors[slot] = ProcessPoolExecutor(1, initializer=_start, initargs=arguments, env=environment)
         return self._executors[slot]
 
-    def _share(self, shipment: Shipment) -> Path:
+    def _share(self, task_data: TaskData) -> Path:
         path = self._folder / str(next(self._numbers))
         try:
             path.mkdir()
-            np.save(path / "samples.npy", shipment.matrix)
-            (path / "plan").write_bytes(cloudpickle.dumps((shipment.plan, shipment.loop)))
+            np.save(path / "samples.npy", task_data.matrix)
+            (path / "plan").write_bytes(cloudpickle.dumps((task_data.plan, task_data.loop)))
         except OSError as error:
             raise RunError(
                 f"cannot share the data with workers through {self._folder} ({error.strerror or error}). "
                 "Set TMPDIR to a folder with room, or use --workers 1."
             ) from error
-        self._files[shipment] = path
+        self._files[task_data] = path
         return path
 
 
@@ -100,9 +100,9 @@ def _start(parent: int, folder: Path) -> None:
 
 
 @lru_cache(maxsize=1)
-def _received(path: Path) -> Shipment:
+def _received(path: Path) -> TaskData:
     plan, loop = cloudpickle.loads((path / "plan").read_bytes())
-    return Shipment(plan, loop, np.asarray(np.load(path / "samples.npy", mmap_mode="r")))
+    return TaskData(plan, loop, np.asarray(np.load(path / "samples.npy", mmap_mode="r")))
 
 
 def _run(path: Path, task: Task) -> Outcome:

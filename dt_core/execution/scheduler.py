@@ -14,16 +14,15 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from dt_core.errors import InputError, RunError, log
-from dt_core.execution.shipment import Outcome, Pool, Shipment
 from dt_core.execution.store import Store
+from dt_core.execution.task_data import Outcome, Pool, TaskData
 from dt_core.machine import cores, free_memory, keep_freed_memory, limited_to
 from dt_core.planning.plan import Plan
-from dt_core.tasks.fits import Task
+from dt_core.planning.task import Task
 
 Progress = Callable[[int, int], None]  # called with tasks done and tasks in all
 WORTH_PROCESSES = 4.0  # seconds of work left; starting them takes one or two
 _WORTH_SENDING = 0.02  # seconds per task
-_LARGE_KERNEL = 3000  # samples
 _WORKING_BYTES_PER_VALUE = 24  # a fit's own copies of the data, generously
 _TIMES_KEPT = 9
 _POLL_SECONDS = 0.5
@@ -48,7 +47,7 @@ class _Active:
         self.records = {task: found for task in work.tasks if store and (found := store.load(task.name, task.record))}
         self.waiting = deque(task for task in work.tasks if task not in self.records)
         self.unfinished = Counter(task.loop for task in self.waiting)
-        self.shipments: dict[int, Shipment] = {}
+        self.task_data_by_loop: dict[int, TaskData] = {}
         self.cancelled = threading.Event()
         self.lost: set[Task] = set()
         self.values = max(len(loop.design.labels) * loop.part.layout.n_features for loop in work.plan.loops)
@@ -56,15 +55,15 @@ class _Active:
         if self.records and self.waiting:
             log.info("%s: %d of %d tasks are done already.", work.plan.name, len(self.records), len(work.tasks))
 
-    def shipment(self, task: Task) -> Shipment:
-        if task.loop not in self.shipments:
+    def task_data(self, task: Task) -> TaskData:
+        if task.loop not in self.task_data_by_loop:
             loop = self.work.plan.loops[task.loop]
-            self.shipments[task.loop] = Shipment(self.work.plan, loop, loop.part.matrix(), self.cancelled)
-        return self.shipments[task.loop]
+            self.task_data_by_loop[task.loop] = TaskData(self.work.plan, loop, loop.part.matrix(), self.cancelled)
+        return self.task_data_by_loop[task.loop]
 
-    def kind(self, task: Task) -> tuple[type, type, int]:
+    def kind(self, task: Task) -> tuple[type, str, int]:
         """Tasks of one kind take about as long as each other."""
-        return type(task), type(self.work.plan.learner), self.values.bit_length()
+        return type(task), self.work.plan.model_name, self.values.bit_length()
 
 
 class Scheduler:
@@ -151,10 +150,10 @@ class Scheduler:
     def _has_room(self, active: _Active) -> bool:
         if self._cluster:
             return len(self._running) < self._capacity()
-        learner, n_gpus = active.work.plan.learner, 0
+        n_gpus = 0
         with suppress(InputError):  # a GPU that is absent is reported when the task is submitted
-            n_gpus = len(learner.gpus())
-        on_gpus = sum(bool(other.work.plan.learner.gpus()) for other, *_ in self._running.values())
+            n_gpus = len(active.work.plan.gpus())
+        on_gpus = sum(bool(other.work.plan.gpus()) for other, *_ in self._running.values())
         return len(self._running) < min(self._workers, active.most_at_once) and not 0 < n_gpus <= on_gpus
 
     def _submit(self, active: _Active) -> None:
@@ -172,8 +171,8 @@ class Scheduler:
 
     def _start(self, active: _Active, pool: Pool | None) -> Future[Outcome]:
         task = active.waiting[0]
-        shipment = active.shipment(task)
-        future = pool.submit(shipment, task) if pool else self._threads.submit(shipment.run, task)
+        task_data = active.task_data(task)
+        future = pool.submit(task_data, task) if pool else self._threads.submit(task_data.run, task)
         self._running[future] = (active, active.waiting.popleft(), pool)
         return future
 
@@ -182,11 +181,9 @@ class Scheduler:
         plan = active.work.plan
         if self._cluster:
             return self._pools["cluster"]
-        if len(gpus := plan.learner.gpus()) > 1 and self._workers > 1:
+        if len(gpus := plan.gpus()) > 1 and self._workers > 1:
             return self._processes("gpus", [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus])
-        # Threads share compiled graphs' imports and large kernels, and these run outside Python anyway.
-        has_large_kernel = plan.learner.shares_work and len(plan.loops[task.loop].design.labels) > _LARGE_KERNEL
-        if self._workers == 1 or plan.layers or has_large_kernel:
+        if self._workers == 1 or plan.prefers_threads(plan.loops[task.loop]):
             return None
         times = self._seconds[active.kind(task)]
         # The first in each thread also pay for imports.
@@ -238,19 +235,19 @@ class Scheduler:
         self._seconds[active.kind(task)].append(seconds)
         active.unfinished[task.loop] -= 1
         if not active.unfinished[task.loop]:
-            self._forget(active.shipments.pop(task.loop))
+            self._forget(active.task_data_by_loop.pop(task.loop))
         self._n_done += 1
         self._report()
 
     def _drop(self, active: _Active) -> None:
         active.cancelled.set()
         self._active.remove(active)
-        while active.shipments:
-            self._forget(active.shipments.popitem()[1])
+        while active.task_data_by_loop:
+            self._forget(active.task_data_by_loop.popitem()[1])
 
-    def _forget(self, shipment: Shipment) -> None:
+    def _forget(self, task_data: TaskData) -> None:
         for pool in self._pools.values():
-            pool.forget(shipment)
+            pool.forget(task_data)
 
     def _tasks_to_come(self) -> int:
         """Analyses that have not started are taken to be like those that have."""

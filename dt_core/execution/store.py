@@ -19,7 +19,7 @@ from dt_core.errors import InputError, log
 from dt_core.files import whole_file, write_json
 from dt_core.names import natural_key
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STORE_FOLDER = ".delineate"
 _RUNS_FOLDER, _GATE = ".runs", "gate"
 _INLINED_BYTES = 4096  # a member of the archive costs more than a small fit does
@@ -31,6 +31,7 @@ class Manifest:
     extent: dict[str, Any]  # settings that change the tables, but no task that is done already
     files: list[str]
     tasks: list[str]
+    format_version: int = FORMAT_VERSION
 
 
 class Store:
@@ -80,6 +81,9 @@ class Store:
     def stored(self) -> set[str]:
         return {path.stem for path in self.folder.glob("[!.]*.npz")}
 
+    def path_of(self, name: str) -> Path:
+        return self.folder / f"{name}.npz"
+
     def manifest(self) -> Manifest | None:
         try:
             content = json.loads((self.folder / "manifest.json").read_bytes())
@@ -89,6 +93,7 @@ class Store:
                     content["extent"],
                     [Path(name).name for name in content["files"]],
                     content["tasks"],
+                    content["format_version"],
                 )
         except FileNotFoundError, ValueError, KeyError, TypeError:
             return None
@@ -96,7 +101,7 @@ class Store:
 
     def write_manifest(self, manifest: Manifest) -> None:
         self.folder.mkdir(exist_ok=True)
-        write_json(self.folder / "manifest.json", {"format_version": FORMAT_VERSION, **vars(manifest)})
+        write_json(self.folder / "manifest.json", vars(manifest))
 
     def save(self, name: str, record: Any) -> None:
         fields, inlined = dict(vars(record)), {}
@@ -107,11 +112,11 @@ class Store:
         text = json.dumps({"plain": fields, "arrays": inlined})
         # In memory first, since a zip file is written with many small seeks.
         np.savez(content := io.BytesIO(), fields=np.frombuffer(text.encode(), np.uint8), **arrays)
-        with whole_file(self.folder / f"{name}.npz") as partial:
+        with whole_file(self.path_of(name)) as partial:
             partial.write_bytes(content.getbuffer())
 
     def load[Record](self, name: str, kind: type[Record]) -> Record | None:
-        path = self.folder / f"{name}.npz"
+        path = self.path_of(name)
         try:
             with path.open("rb") as file, np.load(file) as content:
                 arrays = dict(content)

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from dt_core.cli.init.data_section import propose_data
+from dt_core.cli.init.first_job import description, proposals
 from dt_core.data.selection import ordered_values
 from dt_core.errors import DelineateError, InputError, quietly
 from dt_core.job.original import translate
 from dt_core.job.schema import Settings
-from dt_core.starter.data_section import propose_data
-from dt_core.starter.first_job import description, proposals
 
 _MOST_VALUES = 60
 _PLACE = re.compile(r"\b((?:data|models?|analysis|output)(?:\.[\w-]+)*)[:,] (.*)")
@@ -25,6 +25,7 @@ class Checked:
     parameters: list[str] = field(default_factory=list)  # of the loader
     layers: list[tuple[str, str, int]] = field(default_factory=list)
     model: Settings = field(default_factory=dict)  # resolved
+    model_name: str = ""
     n_fits: int = 0
     faults: list[str] = field(default_factory=list)
 
@@ -85,6 +86,7 @@ class Checker:
         analysis.data, analysis.output = self._data(analysis.data.as_written(), folder), None
         plan = analysis.plan()
         checked.layers, checked.model, checked.n_fits, checked.faults = plan.layers, plan.job["model"], plan.n_fits, []
+        checked.model_name = plan.model_name
 
 
 def by_field(faults: list[str], fields: Iterable[str], model_place: str) -> dict[str, str]:
@@ -92,7 +94,6 @@ def by_field(faults: list[str], fields: Iterable[str], model_place: str) -> dict
     found, fields = {}, set(fields)
     for match in filter(None, map(_PLACE.search, faults)):
         keys = re.sub(r"^model\b", lambda _: model_place, match[1]).split(".")
-        keys += re.findall(r'^"(\w+)" is missing', match[2])
         if known := [name for end in range(len(keys), 0, -1) if (name := ".".join(keys[:end])) in fields]:
             found[known[0]] = match[2]
     return found

@@ -9,7 +9,9 @@ from nicegui import ui
 
 from dt_core.gui.checking import Checked
 from dt_core.gui.draft import ABSENT, Draft, Place, shown, typed
-from dt_core.job.schema import Settings, job_schema, section_schema
+from dt_core.job.choices import Choices
+from dt_core.job.schema import Settings, job_schema, method_keys, section_schema
+from dt_core.methods import all_choices
 from dt_core.names import as_list
 
 _ALWAYS_SHOWN = {
@@ -20,27 +22,7 @@ _ALWAYS_SHOWN = {
 _ONE_ATTRIBUTE = ("classify_over", "regress_over", "loop_over", "score_by", "attribute")
 _ATTRIBUTES = ("group_by", "within", "by")
 _INDEPENDENT = "none: the samples are independent"
-_SUGGESTED = {
-    "classifier_type": ["LDA", "SVM", "LinearSVM", "SMLR", "logistic", "ridge", "GNB", "correlation"],
-    "regressor_type": ["ridge", "lasso", "SVR"],
-    "optimizer": ["Adam", "AdamW", "SGD", "RMSprop"],
-}
-_MODEL_KINDS: dict[str, tuple[str, Any, tuple[str, ...]]] = {  # its name, its start, and the keys that go with it
-    "classifier": ("Classic classifier", {"classifier_type": "LDA"}, ()),
-    "regressor": ("Classic regressor", {"regressor_type": "ridge"}, ()),
-    "architecture": ("Ready network", "MLP", ("paired", "compile_options")),
-    "layers": (
-        "Your own layers",
-        [{"layer_type": "Flatten"}, {"layer_type": "Dense"}],
-        ("paired", "data_format", "compile_options"),
-    ),
-    "builder": ("Network from Python", "own.py:build", ("paired", "compile_options")),
-    "formula": (
-        "Deconvolution",
-        "y ~ C(rate, Spline())",
-        ("distribution", "distributional", "max_lag", "history_length"),
-    ),
-}
+MODEL_KINDS = {key: kind for keys in method_keys().values() for key, kind in keys["kinds"].items()}
 _NEW_LAYERS: dict[str, Settings] = {
     "Dense": {"units": 32, "activation": "relu"},
     **{f"Conv{n}D": {"filters": 8, "kernel_size": 3, "activation": "relu"} for n in (1, 2, 3)},
@@ -77,26 +59,26 @@ class Forms:
 
     def model(self, place: Place) -> None:
         rules, model = section_schema("model")["properties"], self._draft.get(place, {})
-        kind = next((key for key in _MODEL_KINDS if key in model), None)
+        kind = next((key for key in MODEL_KINDS if key in model), None)
 
         def change(event: Any) -> None:
-            _, start, companions = _MODEL_KINDS[event.value]
+            start, companions = MODEL_KINDS[event.value]["example"], MODEL_KINDS[event.value]["with"]
             self._draft.set_aside[*place, kind or ""] = dict(model)
             fresh = {event.value: copy.deepcopy(start)} | {
                 k: v for k, v in model.items() if k in ("comment", *companions)
             }
             if (kind, event.value) != ("architecture", "layers"):
                 self._restructure(place, self._draft.set_aside.get((*place, event.value), fresh))
-            elif self.checked.model.get("comment") == f"The architecture {model[kind or '']}.":
+            elif self.checked.model_name == model["architecture"] and "layers" in self.checked.model:
                 self._restructure(place, fresh | {"layers": copy.deepcopy(self.checked.model["layers"])})
             else:
                 ui.notify("A ready network can be opened into its layers once the job is ready to run.", type="warning")
                 self._redraw()
 
-        names = {key: own[0] for key, own in _MODEL_KINDS.items()}
+        names = {key: own["label"] for key, own in MODEL_KINDS.items()}
         ui.select(names, label="Kind of model", value=kind, on_change=change).props(_LOOK).classes("w-full")
         self._fault(place)
-        for key in (kind, *_MODEL_KINDS[kind][2]) if kind else ():
+        for key in (kind, *MODEL_KINDS[kind]["with"]) if kind else ():
             self._field((*place, key), rules[key])
 
     def _field(self, place: Place, rule: Settings) -> None:
@@ -115,13 +97,9 @@ class Forms:
                 with self._folded(place, key, at_first=value is not ABSENT):
                     _help(rule)
                     own = self._draft.get(place, {})
-                    names = (
-                        ["type", *_keys_for(own.get("type"), rule["properties"]), *own]
-                        if key == "map"
-                        else rule["properties"]
-                    )
-                    for name in dict.fromkeys(name for name in names if name != "comment"):
-                        self._field((*place, name), rule["properties"].get(name, {}))
+                    rules = rules_for(key, own) or rule["properties"]
+                    for name in dict.fromkeys(name for name in (*rules, *own) if name != "comment"):
+                        self._field((*place, name), rules.get(name, {}))
             else:
                 self._control(place, rule)
                 _help(rule)
@@ -130,9 +108,8 @@ class Forms:
     def _control(self, place: Place, rule: Settings) -> Any:
         key, value, kinds = str(place[-1]), self._draft.get(place), as_list(rule.get("type"))
         choices = rule.get("items", rule).get("enum") or ([True, False] if kinds == ["boolean"] else None)
-        named = _SUGGESTED.get(key) or (
-            list(self.checked.attributes) if key in (*_ONE_ATTRIBUTE, *_ATTRIBUTES) else None
-        )
+        suggested = all_choices().get(key) or rule.get("examples")
+        named = list(self.checked.attributes) if key in (*_ONE_ATTRIBUTE, *_ATTRIBUTES) else suggested
         default = shown(rule["default"], is_text=False) if rule.get("default", {}) != {} else ""
         if not (choices or named):
             control: Any = ui.input(key, value=shown(value, is_text=kinds == ["string"]), placeholder=default)
@@ -159,7 +136,7 @@ class Forms:
             value=chosen if many else next(iter(chosen), None),
             multiple=many,
             clearable=True,
-            new_value_mode="add-unique" if key in _SUGGESTED else None,
+            new_value_mode="add-unique" if suggested else None,
         )
         control.props["suffix"] = default and f"default: {default}"
         return control.on_value_change(change).props(_LOOK).classes("w-full")
@@ -185,12 +162,14 @@ class Forms:
 
     def _list(self, place: Place, rule: Settings) -> None:
         items, is_layers = self._draft.get(place, []), place[-1] == "layers"
-        kind_key, rules = rule["items"]["required"][0], rule["items"]["properties"]
+        kind_key = rule["items"]["required"][0]
 
         def moved(number: int, by: int) -> None:
             others = items[:number] + items[number + 1 :]
             at = max(number + by, 0)
-            self._restructure(place, (others[:at] + [items[number]] * bool(by) + others[at:]) or ABSENT)
+            if by:
+                others.insert(at, items[number])
+            self._restructure(place, others or ABSENT)
 
         def added(event: Any) -> None:
             at = max(len(items) - 1, 0) if is_layers else len(items)  # the output layer stays last
@@ -205,7 +184,8 @@ class Forms:
                     with ui.row().classes("w-full items-center gap-1 no-wrap"):
                         ui.label(f"{number}  {self._draft.get((*place, number, kind_key), '?')}").classes("font-bold")
                         size = ui.label().classes("grow text-grey-8 pl-2")
-                        self.sizes += [size] * is_layers
+                        if is_layers:
+                            self.sizes.append(size)
                         for icon, by, words in (
                             ("arrow_upward", -1, "Move up"),
                             ("arrow_downward", 1, "Move down"),
@@ -214,8 +194,8 @@ class Forms:
                             ui.button(icon=icon, on_click=partial(moved, number, by)).props(
                                 f'flat dense size=sm aria-label="{words}"'
                             )
-                    self._item((*place, number), kind_key, {} if is_layers else rules)
-            options = list(_NEW_LAYERS) if is_layers else rules[kind_key]["enum"]
+                    self._item((*place, number), kind_key)
+            options = list(_NEW_LAYERS) if is_layers else rules_for(str(place[-1]), {})[kind_key]["enum"]
             ui.select(
                 options,
                 label="Add a layer" if is_layers else "Add a step",
@@ -223,12 +203,12 @@ class Forms:
                 new_value_mode="add-unique" if is_layers else None,
             ).props(_LOOK).classes("w-full")
 
-    def _item(self, place: Place, kind_key: str, rules: Settings) -> None:
-        """A step shows the keys that the schema says are for it; a layer, those that it has."""
+    def _item(self, place: Place, kind_key: str) -> None:
+        """A step shows the keys that it takes; a layer, those that it has."""
         item = self._draft.get(place, {})
-        own = _keys_for(item.get(kind_key), rules)
+        rules = rules_for(str(place[-2]), item)
         with ui.grid(columns=1 if rules else 3).classes("w-full gap-2"):
-            for key in dict.fromkeys(key for key in (*own, *item) if key != kind_key):
+            for key in dict.fromkeys(key for key in (*rules, *item) if key != kind_key):
                 self._field((*place, key), rules.get(key, {}))
             if not rules:
                 extra = ui.input(placeholder="another argument ⏎").props("dense borderless")
@@ -254,9 +234,13 @@ class Forms:
         self.faults[".".join(map(str, place))] = ui.label().classes("fault text-negative empty:hidden")
 
 
-def _keys_for(kind: object, rules: Settings) -> list[str]:
-    """Those whose description starts "For `kind`:"."""
-    return [key for key, rule in rules.items() if f"`{kind}`" in rule.get("description", "").partition(":")[0]]
+def rules_for(key: str, chosen: Settings) -> Settings:
+    """For a step or a map: the key that names its kind, and the keys of the kind that is chosen."""
+    table = all_choices().get(key)
+    if not isinstance(table, Choices):
+        return {}
+    kind = table.kinds.get(str(chosen.get(table.key)))
+    return {table.key: {"enum": list(table.kinds)}} | (kind.keys if kind else {})
 
 
 def _help(rule: Settings) -> None:

@@ -144,7 +144,7 @@ class Page:
         faults = {} if is_new else by_field(checked.faults, self._forms.faults, ".".join(map(str, self._model_place)))
         for place, label in self._forms.faults.items():
             label.text = faults.get(place, "")
-        self._holds.text = "\n".join(checked.holds) * (self._tabs.value == "data")
+        self._holds.text = "\n".join(checked.holds) if self._tabs.value == "data" else ""
         ready = f"Ready to run: {counted(checked.n_fits, 'fit')}." if checked.n_fits else "Checking…"
         self._verdict.text = "Start by choosing a data file." if is_new else "\n".join(checked.faults) or ready
         self._verdict.text = self._json_fault or self._verdict.text
@@ -289,7 +289,7 @@ async def _pick_file(title: str, suffix: str) -> Path | None:
         with listing.clear():
             ui.item("..", on_click=lambda: show(path.parent))
             for number, entry in enumerate([*folders, *files][:_MOST_FILES]):
-                ui.item(entry.name + "/" * (number < len(folders)), on_click=partial(show, entry))
+                ui.item(f"{entry.name}/" if number < len(folders) else entry.name, on_click=partial(show, entry))
 
     with ui.dialog() as dialog, ui.card().classes("w-[36rem]"):
         ui.label(title).classes("text-lg")

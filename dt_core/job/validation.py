@@ -7,7 +7,7 @@ from typing import Any
 from jsonschema import Draft202012Validator, ValidationError
 
 from dt_core.errors import InputError, listing, suggestion, unknown
-from dt_core.job.schema import job_schema, section_schema
+from dt_core.job.schema import Settings, job_schema, section_schema
 
 _TYPE_WORDS = {
     "object": "an object in { }",
@@ -35,17 +35,33 @@ _MOST_FAULTS_SHOWN = 10
 def validate(settings: Any, section: str | None = None) -> None:
     """Raise one InputError that lists the faults of a whole job, or of one section."""
     schema = job_schema() if section is None else {**section_schema(section), "$defs": job_schema()["$defs"]}
-    faults = [
-        f"{_json_path([section, *error.absolute_path])}: {text}"
-        for error in Draft202012Validator(schema).iter_errors(settings)
-        for text in _explain(error)
-    ]
+    validate_against(settings, schema, section)
+
+
+def validate_against(settings: Any, schema: Settings, place: str | None) -> None:
+    faults = []
+    for error in Draft202012Validator(schema).iter_errors(settings):
+        path = [place, *error.absolute_path]
+        if error.validator == "required":
+            faults += [f"{_json_path([*path, key])}: {text}" for key, text in _missing(error)]
+        else:
+            faults += [f"{_json_path(path)}: {text}" for text in _explain(error)]
     if faults:
         raise InputError("\n".join(list(dict.fromkeys(faults))[:_MOST_FAULTS_SHOWN]))
 
 
 def _json_path(parts: Iterable[object]) -> str:
     return ".".join(str(part) for part in parts if part is not None) or "the job"
+
+
+def _missing(error: Any) -> Iterator[tuple[str, str]]:
+    """A key that is only misspelt is reported as that."""
+    rules = error.schema["properties"]
+    misspelt = [key for key in error.instance if key not in rules and "additionalProperties" in error.schema]
+    for key in error.validator_value:
+        if key not in error.instance and not suggestion(key, misspelt):
+            choices = rules[key].get("enum")
+            yield key, f"is missing. Choose from: {listing(choices)}." if choices else "is missing."
 
 
 def _explain(error: ValidationError) -> Iterator[str]:
@@ -55,12 +71,6 @@ def _explain(error: ValidationError) -> Iterator[str]:
     match error.validator:
         case "additionalProperties":
             yield from (_unknown_key(key, schema) for key in given if key not in schema["properties"])
-        case "required":
-            misspelt = [key for key in given if key not in schema["properties"]]
-            for key in rule:
-                if key not in given and not suggestion(key, misspelt):
-                    choices = schema["properties"][key].get("enum")
-                    yield f'"{key}" is missing.' + (f" Choose from: {listing(choices)}." if choices else "")
         case "enum":
             yield f"{_show(given)} is not allowed. {suggestion(given, rule)}Choose from: {listing(rule, 30)}."
         case "type":

@@ -1,6 +1,7 @@
 """Cuts the data by loop value and contrast, without what is held out or neither trained nor tested on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -13,20 +14,37 @@ from dt_core.data.parts import Part
 from dt_core.data.paths import Found
 from dt_core.data.selection import selected, value_key
 from dt_core.errors import InputError, located, log, unknown
-from dt_core.job.rules import target_kind, target_of
 from dt_core.job.schema import Settings
-from dt_core.names import as_list, grouping_names
-from dt_core.planning.loops import Subset
-from dt_core.splits.design import find_classes, require_continuous
+from dt_core.names import as_list
 from dt_core.splits.holdout import held_out
+from dt_core.splits.roles import Roles
+from dt_core.splits.targets import Target
 
 MAX_CONTRASTS = 10_000
 
 
+@dataclass(frozen=True, eq=False)
+class Subset:
+    """The samples of one loop value and contrast."""
+
+    part: Part
+    roles: Roles
+    contrast: str
+    target: Target
+    sides: tuple[np.ndarray, np.ndarray] | None  # masks of train_on and test_on
+    held: np.ndarray | None  # a mask of the holdout, when that is to be tested on
+    atlases: dict[str, Path]  # an atlas under the name "", or masks by region
+
+
+def loop_name(part: Part, settings: Settings) -> str:
+    """For messages."""
+    return f"{settings['loop_over']} {part.name}" if "loop_over" in settings else ""
+
+
 def cut_subsets(
-    parts: Sequence[Part], settings: Settings, atlases: Found | None
-) -> tuple[list[Subset], tuple[Any, ...]]:
-    """The subsets, and all their classes."""
+    parts: dict[Part, Roles], target: Target, settings: Settings, atlases: Found | None = None
+) -> tuple[list[Subset], Target]:
+    """The subsets, and the target with all their classes."""
     attributes = pd.concat([part.attributes for part in parts])
     masks = pd.DataFrame({"used": True, "held": False}, attributes.index)
     if settings["xval_type"] == "cross_decode":
@@ -36,42 +54,40 @@ def cut_subsets(
         masks["used"] = masks["train_on"] | masks["test_on"]
     if "holdout" in settings:
         with located("analysis.holdout"):
-            masks["held"] = held_out(attributes, settings["holdout"])
+            masks["held"] = held_out(attributes, pd.concat([part.sample_ids for part in parts]), settings["holdout"])
             _refuse_divided_groups(parts, masks["held"], as_list(settings.get("group_by")))
         if not settings["confirm"]:
             log.info("%d of %d samples are held out until --confirm.", masks["held"].sum(), len(masks))
             masks["used"] &= ~masks["held"]
-    with located(f"analysis.{target_kind(settings)}"):
-        target = complete_column(attributes[masks["used"]], target_of(settings))
-        if "classify_over" in settings:
-            classes = find_classes(target)
-        else:
-            classes = ()
-            require_continuous(target)
+    with located(f"analysis.{target.key}"):
+        target = target.found_in(complete_column(attributes[masks["used"]], target.name))
     with located("analysis.contrasts"):
-        contrasts = _contrasts(settings.get("contrasts"), classes)
+        contrasts = _contrasts(settings.get("contrasts"), target.classes)
+    targets = {contrast: replace(target, classes=classes) for contrast, classes in contrasts.items()}
     subsets = [
         subset
-        for part in parts
-        for subset in _subsets_of(part, masks.loc[part.attributes.index], contrasts, settings, atlases)
+        for part, roles in parts.items()
+        for subset in _subsets_of(part, roles, masks.loc[part.attributes.index], targets, settings, atlases)
     ]
-    return subsets, tuple(name for name in classes if any(name in chosen for chosen in contrasts.values()))
+    used = {name for classes in contrasts.values() for name in classes}
+    return subsets, replace(target, classes=tuple(name for name in target.classes if name in used))
 
 
 def _subsets_of(
-    part: Part, masks: pd.DataFrame, contrasts: dict[str, tuple[Any, ...]], settings: Settings, atlases: Found | None
+    part: Part, roles: Roles, masks: pd.DataFrame, targets: dict[str, Target], settings: Settings, atlases: Found | None
 ) -> Iterator[Subset]:
     confirming = settings.get("confirm", False)
     if not masks["used"].any() or (confirming and not masks["held"].any()):
         return
-    target = column(part.attributes, target_of(settings))
-    for contrast, classes in contrasts.items():
-        keep = (masks["used"] & target.isin(classes) if contrast else masks["used"]).to_numpy()
+    for contrast, target in targets.items():
+        keep = masks["used"].to_numpy()
+        if contrast:
+            keep = keep & column(part.attributes, target.name).isin(target.classes).to_numpy()
         own = masks[keep]
         sides = (own["train_on"].to_numpy(), own["test_on"].to_numpy()) if "train_on" in own else None
         # A loop value that is held out whole has nothing else to train on, and gets the usual splits.
         held = own["held"].to_numpy() if confirming and not own["held"].all() else None
-        yield Subset(part.take(keep), contrast, classes, sides, held, files_for(part, atlases) if atlases else {})
+        yield Subset(part.take(keep), roles, contrast, target, sides, held, files_for(part, atlases) if atlases else {})
 
 
 def _contrasts(spec: Any, classes: tuple[Any, ...]) -> dict[str, tuple[Any, ...]]:
@@ -93,15 +109,26 @@ def _contrasts(spec: Any, classes: tuple[Any, ...]) -> dict[str, tuple[Any, ...]
     return contrasts
 
 
-def _refuse_divided_groups(parts: Sequence[Part], held: pd.Series, group_by: list[str]) -> None:
-    for part in parts if group_by else ():
-        names = [*group_by, *grouping_names(part.attributes.columns, "subject|session")]  # whose runs share numbers
+def _refuse_divided_groups(parts: dict[Part, Roles], held: pd.Series, group_by: list[str]) -> None:
+    for part, roles in parts.items() if group_by else ():
+        names = [*group_by, *roles.visits]
         groups = [column(part.attributes, name) for name in names]
         if np.any(held.loc[part.attributes.index].groupby(groups).nunique() > 1):
             raise InputError(
                 f"it takes only part of a {group_by[0]}, so it is not independent of the rest. "
                 f'Hold out whole ones, as in {{"percent": 20, "by": "{group_by[0]}"}}.'
             )
+
+
+def find_atlases(settings: Settings, find: Callable[[str], Found]) -> Found | None:
+    """The files of a step's or a map's regions. Also makes their path absolute."""
+    for holder in (*settings.get("steps", ()), settings.get("map", {})):
+        for key in holder.keys() & {"atlas", "masks"}:
+            with located(f"analysis, {key}"):
+                found = find(holder[key])
+            holder[key] = found.whole
+            return found
+    return None
 
 
 def files_for(part: Part, atlases: Found) -> dict[str, Path]:

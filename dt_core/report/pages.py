@@ -14,83 +14,44 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from dt_core.report import feature_plates, map_plates, score_plates, verdict
-from dt_core.report.findings import METRIC_NAMES, Findings, by_tags, in_words, is_group
-from dt_core.report.methods import methods
-from dt_core.report.plates import BLUE, GREY, Plate, house_style, panels, short
-from dt_core.stats.scoring import goodness
+from dt_core.outputs.figure import BLUE, GREY, Figure, house_style, panels, short
+from dt_core.outputs.report_data import ReportData
+from dt_core.outputs.wording import in_words, score_text
+from dt_core.report.report import MOST_ROWS, Report
+from dt_core.stats.scoring import METRIC_NAMES, goodness
 
-MOST_ROWS = 60
-_DRAWINGS = (
-    *(map_plates.maps, feature_plates.impulse_responses, feature_plates.surfaces),
-    *(score_plates.scores, score_plates.null, score_plates.confusion, score_plates.roc, score_plates.predicted),
-    *(score_plates.loss, score_plates.splits, feature_plates.patterns, feature_plates.saliency),
-)
 _OPENED = ("data", "model", "analysis", "loader_params", "classifier", "regressor", "params", "backend_options")
 _UNLISTED = ("output", "comment", "backend", "classifier_type", "regressor_type", "loader", "verbose")
-_TABLE_TITLES = {
-    "clusters": "Clusters",
-    "ablation": "Tests of predictors",
-    "coefficients": "Coefficients",
-    "summary": "Scores",
-    "group": "Across the group",
-    "saliency_checks": "Saliency checks",
-}
 
 
-def plates(findings: Findings) -> list[Plate]:
-    with house_style():
-        return [plate for drawing in _DRAWINGS for plate in drawing(findings)]
-
-
-def _tables(findings: Findings) -> dict[str, pd.DataFrame]:
-    tables = {title: table for name, title in _TABLE_TITLES.items() if len(table := findings[name])}
-    if "Coefficients" in tables:
-        tables["Coefficients"] = tables["Coefficients"][~tables["Coefficients"]["level"].str.contains("=")]
-    if "Clusters" in tables:
-        clusters = tables["Clusters"].sort_values("p", kind="stable")
-        tables["Clusters"] = clusters[: max(5, clusters["significant"].sum())]
-    if "map" in findings.settings:
-        places = findings["map"]
-        by_name = {"region", "channel"} & set(places)
-        tables = {
-            title + ", of the mean over the map" * (title != "Clusters"): table for title, table in tables.items()
-        }
-        if by_name:
-            tables.pop("Clusters", None)
-            tables = {f"By {by_name.pop()}": places[is_group(places)] if is_group(places).any() else places} | tables
-    if len(findings["summary"]) > MOST_ROWS and "Scores" in tables:
-        tables["Scores"] = findings.scores.sort_values("loop", key=lambda names: names != "group", kind="stable")
-    return tables
-
-
-def report_page(findings: Findings, figures: Sequence[Plate]) -> str:
-    text, references = methods(findings)
+def report_page(report: Report, figures: Sequence[Figure]) -> str:
+    text, references = report.methods()
     return _render(
         "report.html",
-        name=findings.name,
-        question=verdict.question(findings),
-        design=verdict.design(findings),
-        answers=list(verdict.answers(findings)),
-        concerns=list(verdict.concerns(findings)),
-        plates=figures,
-        tables=_tables(findings),
+        name=report.data.name,
+        question=report.question(),
+        design=report.design(),
+        answers=list(report.answers()),
+        concerns=[*report.data.facts.warnings, *report.concerns()],
+        figures=figures,
+        tables={title: table for title, table in report.tables().items() if len(table)},
         methods=text,
         references=references,
-        job=json.dumps(findings.job, indent=2, ensure_ascii=False, default=repr),
-        metadata=findings["metadata"],
+        job=json.dumps(report.job, indent=2, ensure_ascii=False, default=repr),
+        metadata=report.data["metadata"],
     )
 
 
 @dataclass(frozen=True)
 class Attempt:
-    findings: Findings
+    data: ReportData
+    model_name: str
     report: Path | None  # relative to the overview
     superseded: str = ""  # when
 
 
 def overview_page(folder_name: str, attempts: Sequence[Attempt], comparison: pd.DataFrame) -> str:
-    settings = [dict(_flattened(attempt.findings.job_as_run)) for attempt in attempts]
+    settings = [dict(_flattened(attempt.data.job_as_run)) for attempt in attempts]
     known = pd.DataFrame([own for own in settings if own])
     usual = {key: known[key].mode(dropna=False).iloc[0] for key in known if known[key].nunique(dropna=False) > 1}
     rows: list[dict[str, Any]] = []
@@ -100,7 +61,7 @@ def overview_page(folder_name: str, attempts: Sequence[Attempt], comparison: pd.
     rows.sort(key=lambda row: -np.nan_to_num(row["gain"], nan=-np.inf))
     rankings = {kind: [row for row in rows if row["kind"] == kind] for kind in sorted({row["kind"] for row in rows})}
     with house_style():
-        figures = {kind: _ranking_plate(kind, own) for kind, own in rankings.items() if len(own) > 1}
+        figures = {kind: _ranking_figure(kind, own) for kind, own in rankings.items() if len(own) > 1}
     counts = {"n_current": sum(not each.superseded for each in attempts), "n_all": len(attempts)}
     return _render(
         "overview.html", name=folder_name, rankings=rankings, figures=figures, comparison=comparison, **counts
@@ -108,28 +69,27 @@ def overview_page(folder_name: str, attempts: Sequence[Attempt], comparison: pd.
 
 
 def _ranked_rows(attempt: Attempt, odd_settings: list[str]) -> Iterator[dict[str, Any]]:
-    findings, metric = attempt.findings, attempt.findings.metric
-    also_by = ["loop"] if findings.headline["loop"].nunique() > 1 else []
-    for label, part in by_tags(findings.headline, *also_by).items():
+    data, metric = attempt.data, attempt.data.metric
+    for label, part in data.headline_parts.items():
         scores = part.iloc[0]
         yield {
-            "name": findings.name,
+            "name": data.name,
             "part": label,
-            "kind": METRIC_NAMES[metric] + (", mean over a map" if "map" in findings.settings else ""),
-            "model": verdict.model_name(findings.job) if findings.job else "",
+            "kind": METRIC_NAMES[metric] + (", mean over a map" if "map" in data.settings else ""),
+            "model": attempt.model_name,
             "link": attempt.report and quote(attempt.report.as_posix()),
             "superseded": attempt.superseded,
             "odd": odd_settings,
-            "value": verdict.score_text(metric, scores["value"]),
-            "chance": verdict.score_text(metric, scores["chance"]),
+            "value": score_text(metric, scores["value"]),
+            "chance": score_text(metric, scores["chance"]),
             "p": _cell(scores["p"]),
             "scores": scores,
             "gain": float(goodness(metric, np.array(scores["value"] - scores["chance"]))),
         }
 
 
-def _ranking_plate(kind: str, rows: list[dict[str, Any]]) -> Plate:
-    left_out, rows = f" The best 30 of {len(rows)} are shown." * (len(rows) > 30), rows[:30]
+def _ranking_figure(kind: str, rows: list[dict[str, Any]]) -> Figure:
+    left_out, rows = f" The best 30 of {len(rows)} are shown." if len(rows) > 30 else "", rows[:30]
     figure, (axes,) = panels([""], (7.0, 0.8 + 0.22 * len(rows)))
     values, chances = (np.array([row["scores"][key] for row in rows]) for key in ("value", "chance"))
     axes.hlines(range(len(rows)), chances, values, GREY, linewidth=1)
@@ -143,7 +103,7 @@ def _ranking_plate(kind: str, rows: list[dict[str, Any]]) -> Plate:
     )
     axes.set_yticks(range(len(rows)), [short(" ".join([row["name"], row["part"]]).strip(), 44) for row in rows])
     axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=kind[0].upper() + kind[1:])
-    return Plate("ranking", "", f"Each line starts at chance. Open circles are superseded runs.{left_out}", figure)
+    return Figure("ranking", "", f"Each line starts at chance. Open circles are superseded runs.{left_out}", figure)
 
 
 def _flattened(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -172,8 +132,8 @@ def _environment() -> jinja2.Environment:
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")), autoescape=True
     )
     # As an image, a figure can run no script, whatever its labels say.
-    environment.filters["image"] = lambda plate: (
-        "data:image/svg+xml;base64," + base64.b64encode(plate.svg.encode()).decode()
+    environment.filters["image"] = lambda figure: (
+        "data:image/svg+xml;base64," + base64.b64encode(figure.svg.encode()).decode()
     )
     environment.filters |= {"cell": _cell, "informative": _informative}
     environment.globals["most_rows"] = MOST_ROWS

@@ -18,14 +18,13 @@ from dt_core.results.summary import Score, across_loops, by_loop
 from dt_core.seeds import generator
 from dt_core.stats.inference import TTest, holm, sign_flip_p, t_test
 from dt_core.stats.scoring import MEAN_OF_DIRECTIONS, iteration_score
-from dt_core.tasks.fits import FitRecord
 
-OUTLINE = "outline"  # its name in a store
+PAIRED_SCORES = "outline"  # its name in a store
 _COLUMNS = ["model_a", "model_b", "metric", "value_a", "value_b", "difference", "test", "n", "t", "p"]
 
 
 @dataclass(frozen=True)
-class Outline:
+class PairedScores:
     """What comparing needs of a result, as plain JSON values."""
 
     name: str
@@ -34,7 +33,8 @@ class Outline:
     rows: list[dict[str, Any]]  # columns, the mean, and the values that are paired
 
 
-def outline_of(plan: Plan, fits: Sequence[FitRecord], scores: Sequence[Score]) -> Outline:
+def paired_scores_of(plan: Plan, fits: Sequence[Any], scores: Sequence[Score]) -> PairedScores:
+    """Each fit has a split's `tested` samples, its `held_out` and its `n_train`. A map has none."""
     # Means over different kinds of place cannot be compared.
     digest, fits_of = hashlib.sha256(plan.settings.get("map", {}).get("type", "").encode()), {}
     for loop, own in by_loop(plan, fits):
@@ -46,18 +46,18 @@ def outline_of(plan: Plan, fits: Sequence[FitRecord], scores: Sequence[Score]) -
             digest.update(
                 loop.part.attributes.index.to_numpy(np.int64)[fit.rows].tobytes() + fit.true.astype(float).tobytes()
             )
-    outline = []
+    paired = []
     for columns, members in across_loops(scores).items():
         if len(members) > 1 and plan.has_independent_loops:
             values = [score.value for score in members]
             mean = float(pd.Series(values).mean())
-            outline.append({"columns": dict(columns), "value": mean, "paired": values, "test_to_train": 0})
+            paired.append({"columns": dict(columns), "value": mean, "paired": values, "test_to_train": 0})
         else:
-            outline += [_by_split(score, fits_of[score.loop.index]) for score in members]
-    return Outline(plan.name, plan.metrics[0], digest.hexdigest(), outline)
+            paired += [_by_split(score, fits_of[score.loop.index]) for score in members]
+    return PairedScores(plan.name, plan.metrics[0], digest.hexdigest(), paired)
 
 
-def _by_split(score: Score, fits: list[FitRecord]) -> dict[str, Any]:
+def _by_split(score: Score, fits: list[Any]) -> dict[str, Any]:
     """Iterations that test on the same samples count as one split."""
     values, ratios = defaultdict(list), []
     for fit in fits:
@@ -74,15 +74,15 @@ def _by_split(score: Score, fits: list[FitRecord]) -> dict[str, Any]:
     }
 
 
-def compare(outlines: Sequence[Outline], *, strict: bool = True) -> pd.DataFrame:
+def compare(results: Sequence[PairedScores], *, strict: bool = True) -> pd.DataFrame:
     """Every pair, on the first's headline metric. Unless `strict`, pairs with different test sets are left out."""
-    if len(outlines) < 2:
+    if len(results) < 2:
         raise InputError("comparing needs two or more results.")
     rows: list[dict[str, Any]] = []
     unlike = []
-    for first, second in combinations(outlines, 2):
+    for first, second in combinations(results, 2):
         if first.test_sets == second.test_sets:
-            rows += _pair_rows(first, second, outlines[0].metric)
+            rows += _pair_rows(first, second, results[0].metric)
         else:
             unlike.append(f"{first.name} and {second.name}")
     if unlike:
@@ -100,7 +100,7 @@ def compare(outlines: Sequence[Outline], *, strict: bool = True) -> pd.DataFrame
     return table.assign(p_holm=holm(table["p"].to_numpy(float)))
 
 
-def _pair_rows(first: Outline, second: Outline, metric: str) -> Iterator[dict[str, Any]]:
+def _pair_rows(first: PairedScores, second: PairedScores, metric: str) -> Iterator[dict[str, Any]]:
     theirs = {str(sorted(row["columns"].items())): row for row in second.rows}
     # A split that tests one class only, such as one patient, has an accuracy but no balanced accuracy or R².
     for name in dict.fromkeys([metric, "accuracy", "mae"]):
@@ -129,7 +129,7 @@ def _pair_rows(first: Outline, second: Outline, metric: str) -> Iterator[dict[st
         }
 
 
-def stored_outlines(paths: Iterable[Path]) -> list[Outline]:
+def stored_paired_scores(paths: Iterable[Path]) -> list[PairedScores]:
     """A result is named by one of its files, by its folder and stem, or by a folder of results."""
     stores: dict[Path, Store] = {}
     for path in paths:
@@ -140,10 +140,10 @@ def stored_outlines(paths: Iterable[Path]) -> list[Outline]:
         if not found:
             raise InputError(f"{path}: found no result here. Give a results folder, or one of a result's files.")
         stores |= {store.folder.resolve(): store for store in found}
-    outlines, stems = [], [store.folder.name for store in stores.values()]
+    results, stems = [], [store.folder.name for store in stores.values()]
     for store, stem in zip(stores.values(), stems, strict=True):
-        if (outline := store.load(OUTLINE, Outline)) is None:
+        if (scores := store.load(PAIRED_SCORES, PairedScores)) is None:
             raise InputError(f"{stem} has not finished. Run its job again.")
         name = stem if stems.count(stem) == 1 else str(store.folder.parents[1] / stem)
-        outlines.append(Outline(name, outline.metric, outline.test_sets, outline.rows))
-    return outlines
+        results.append(PairedScores(name, scores.metric, scores.test_sets, scores.rows))
+    return results

@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from dt_core.execution.store import STORE_FOLDER
+from dt_core.outputs.tsv import read_tsv, write_tsv
 from dt_core.results.result import Result
-from dt_core.results.tsv import read_tsv, write_tsv
 
 
 def record_confirmation(folder: Path, result: Result) -> None:
@@ -25,14 +25,17 @@ def record_confirmation(folder: Path, result: Result) -> None:
     }
     with FileLock(folder / STORE_FOLDER / ".confirmations"):
         earlier = read_tsv(path).to_dict("records") if path.exists() else []
-        if looks := sum(entry.get("samples") == row["samples"] for entry in earlier):
+        result.holdout_look = 1 + sum(entry.get("samples") == row["samples"] for entry in earlier)
+        if result.holdout_look > 1:
             result.warnings.append(
-                f"This is look {looks + 1} at this holdout, so it is no longer untouched. See {path}."
+                f"This is look {result.holdout_look} at this holdout, so it is no longer untouched. See {path}."
             )
         write_tsv(path, pd.DataFrame([*earlier, row]))
 
 
 def _samples_tested(result: Result) -> str:
     """The same for the same rows of the same files, however the holdout is written."""
-    tested = [result.job["data"].get("loader_params"), result.tested_samples]
+    ids = result.tested_samples
+    rows = ids.to_numpy().tolist() if any(ids["file"]) else ids["row"].tolist()
+    tested = [result.job["data"].get("loader_params"), rows]
     return "id-" + hashlib.sha256(json.dumps(tested, default=repr).encode()).hexdigest()[:12]

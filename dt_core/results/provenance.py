@@ -8,7 +8,6 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from dt_core import __version__
 from dt_core.errors import listing
 from dt_core.execution.store import FORMAT_VERSION
 from dt_core.files import file_digest
@@ -24,7 +23,6 @@ def _version(package: str) -> str:
 
 def provenance(plan: Plan, inputs: Sequence[Path], devices: Iterable[str]) -> Iterator[tuple[str, object]]:
     yield "format_version", FORMAT_VERSION
-    yield "delineate-toolbox", __version__
     yield "python", platform.python_version()
     networks = ("keras", sys.modules["keras"].backend.backend()) if plan.layers else ()
     for package in (*_ALWAYS_LISTED, *networks):
@@ -33,10 +31,6 @@ def provenance(plan: Plan, inputs: Sequence[Path], devices: Iterable[str]) -> It
     yield "cores", os.cpu_count()
     yield "device", listing(sorted(devices))
     yield "seed", plan.settings["seed"]
-    if (affine := plan.loops[0].part.layout.axes.affine) is not None:
-        yield "affine", affine.tolist()
-    for index, name in enumerate(plan.classes):
-        yield f"class_{index}", name
     for loop in plan.loops:
         yield f"loop_{loop.index}", "/".join(loop.columns().values())
         yield f"loop_{loop.index}_features", loop.part.layout.n_features

@@ -6,36 +6,39 @@ A table that the report needs and the job did not ask for is kept in the store, 
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Container
 from pathlib import Path
 
 import pandas as pd
 
-from dt_core.errors import InputError, located, quietly
+from dt_core.errors import InputError, quietly
 from dt_core.execution.store import Store
 from dt_core.files import whole_file, write_json
 from dt_core.names import natural_key
-from dt_core.report.findings import TABLES, TABLES_OF_SOME, Findings
-from dt_core.results.comparison import OUTLINE, Outline, compare
-from dt_core.results.tsv import read_tsv, write_tsv
+from dt_core.outputs.report_data import ReportData
+from dt_core.outputs.tsv import read_tsv, write_tsv
+from dt_core.report.report import Report
+from dt_core.results.comparison import PAIRED_SCORES, PairedScores, compare
+from dt_core.results.version_1 import with_facts
 
 _MOST_COMPARED = 12
 
 
-def keep_for_rebuilding(findings: Findings, store: Store, written: Iterable[str]) -> None:
-    write_json(store.folder / "job_resolved.json", findings.job)
-    for name in sorted({*TABLES, *TABLES_OF_SOME} - set(written)):
-        if len(findings[name]):
-            write_tsv(store.folder / f"{name}.tsv", findings[name])
+def keep_for_rebuilding(report: Report, store: Store, written: Container[str]) -> None:
+    """`written` has the endings of the result's own files."""
+    write_json(store.folder / "job_resolved.json", report.job)
+    for name in report.reads:
+        if f"{name}.tsv" not in written and len(report.data[name]):
+            write_tsv(store.folder / f"{name}.tsv", report.data[name])
 
 
-def report_files(findings: Findings) -> dict[Path, bytes]:
+def report_files(report: Report) -> dict[Path, bytes]:
     """By their path within the output folder, the page last."""
-    from dt_core.report.pages import plates, report_page
+    from dt_core.report.pages import report_page
 
-    figures = plates(findings)
-    files = {Path(f"{findings.name}_figures", f"{plate.name}.svg"): plate.svg.encode() for plate in figures}
-    return files | {Path(f"{findings.name}_report.html"): report_page(findings, figures).encode(errors="replace")}
+    name, figures = report.data.name, report.figures()
+    files = {Path(f"{name}_figures", f"{figure.name}.svg"): figure.svg.encode() for figure in figures}
+    return files | {Path(f"{name}_report.html"): report_page(report, figures).encode(errors="replace")}
 
 
 def write_files(folder: Path, files: dict[Path, bytes]) -> None:
@@ -45,7 +48,7 @@ def write_files(folder: Path, files: dict[Path, bytes]) -> None:
             partial.write_bytes(content)
 
 
-def stored_findings(folder: Path) -> list[Findings]:
+def stored_report_data(folder: Path) -> list[ReportData]:
     summaries = sorted(folder.glob("[!.]*_summary.tsv"), key=natural_key)
     stems = [path.name.removesuffix("_summary.tsv") for path in summaries]
     return [
@@ -53,37 +56,40 @@ def stored_findings(folder: Path) -> list[Findings]:
     ]
 
 
-def _stored(folder: Path, stem: str) -> Findings:
+def _stored(folder: Path, stem: str) -> ReportData:
     def find(name: str) -> Path | None:
         return next(filter(Path.exists, [folder / f"{stem}_{name}", Store(folder, stem).folder / name]), None)
 
     def read(name: str) -> pd.DataFrame | None:
-        return read_tsv(path) if (path := find(f"{name}.tsv")) else None
+        if not (path := find(f"{name}.tsv")):
+            return None
+        return with_facts(read_tsv(path), job) if name == "metadata" else read_tsv(path)
 
-    job = find("job_resolved.json")
+    job_file = find("job_resolved.json")
     try:
-        return Findings(stem, json.loads(job.read_bytes()) if job else {}, read)
+        job = json.loads(job_file.read_bytes()) if job_file else {}
     except ValueError as error:
-        with located(job):
-            raise InputError(f"this file is damaged ({error}). Delete it, and run its job again.") from error
+        raise InputError(f"{job_file}: this file is damaged ({error}). Delete it, and run its job again.") from error
+    return ReportData(stem, job, read)
 
 
-def write_overview(folder: Path) -> Path:
+def write_overview(folder: Path, report_of: Callable[[ReportData], Report]) -> Path:
     from dt_core.report.pages import Attempt, overview_page
 
     attempts = []
     for place in (folder, *sorted(folder.glob("superseded/*/"))):
         when = re.search(r"(\d{4}-\d\d-\d\d)_(\d\d)-(\d\d)-\d\d(_\d+)?$", place.name) if place != folder else None
-        for findings in stored_findings(place):
-            report = place / f"{findings.name}_report.html"
-            date = "{} {}:{}".format(*when.groups()) if when else "earlier" * (place != folder)
-            attempts.append(Attempt(findings, report.relative_to(folder) if report.exists() else None, date))
+        for data in stored_report_data(place):
+            report = place / f"{data.name}_report.html"
+            date = "{} {}:{}".format(*when.groups()) if when else "" if place == folder else "earlier"
+            model = report_of(data).model_name if data.job else ""
+            attempts.append(Attempt(data, model, report.relative_to(folder) if report.exists() else None, date))
     if not attempts:
         raise InputError(f"{folder}: found no results here.")
     alike = defaultdict(list)
-    for name in (attempt.findings.name for attempt in attempts if not attempt.superseded):
-        if outline := Store(folder, name).load(OUTLINE, Outline):
-            alike[outline.test_sets].append(outline)
+    for name in (attempt.data.name for attempt in attempts if not attempt.superseded):
+        if scores := Store(folder, name).load(PAIRED_SCORES, PairedScores):
+            alike[scores.test_sets].append(scores)
     with quietly():
         tables = [compare(own[:_MOST_COMPARED]) for own in alike.values() if len(own) > 1]
     comparison = pd.concat(tables).dropna(subset="p") if tables else pd.DataFrame()

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from dt_core.errors import InputError
-from dt_core.results.tsv import read_tsv
+from dt_core.outputs.tsv import read_tsv
 
 _SUFFIX = "_acc_summary.tsv"
 

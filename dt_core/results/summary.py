@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dt_core.planning.plan import Loop, Plan
+from dt_core.planning.plan import Plan
+from dt_core.planning.subanalysis import SubAnalysis
 from dt_core.seeds import generator
 from dt_core.stats import inference
 from dt_core.stats.metrics import mean_where_defined
-from dt_core.stats.scoring import MEAN_OF_DIRECTIONS, View, chance_level, goodness, view_scores
-from dt_core.tasks.fits import FitRecord, NullRecord
+from dt_core.stats.scoring import View, goodness
 
 _GROUP_COLUMNS = ["t", "df", "p_t", "p_sign_flip", "ci_low", "ci_high", "p_minimum", "prevalence"]
 
 
 @dataclass(frozen=True, eq=False)
 class Score:
-    loop: Loop
+    loop: SubAnalysis
     view: View
     metric: str
     value: float
@@ -33,41 +33,13 @@ class Score:
         return self.loop.columns(self.view.name, self.view.direction) | {"metric": self.metric}
 
 
-def by_loop[Record: Any](plan: Plan, records: Sequence[Record]) -> Iterator[tuple[Loop, list[Record]]]:
+def by_loop[Sub: SubAnalysis, Record: Any](
+    plan: Plan[Sub], records: Sequence[Record]
+) -> Iterator[tuple[Sub, list[Record]]]:
     gathered = defaultdict(list)
     for record in records:
         gathered[record.loop].append(record)
     return ((loop, gathered[loop.index]) for loop in plan.loops)
-
-
-def all_scores(plan: Plan, fits: Sequence[FitRecord], nulls: Sequence[NullRecord]) -> list[Score]:
-    scores: list[Score] = []
-    for (loop, own_fits), (_, own_nulls) in zip(by_loop(plan, fits), by_loop(plan, nulls), strict=True):
-        iterations = defaultdict(list)
-        for fit in own_fits:
-            iterations[fit.iteration].append(fit.tested)
-        values = mean_where_defined(np.array([view_scores(loop.views, plan.metrics, it) for it in iterations.values()]))
-        null = _null_scores(loop, own_nulls) if own_nulls else np.empty((*values.shape, 0))
-        for place, view in enumerate(loop.views):
-            folds = view.folds([fit.tested for fit in own_fits])
-            true, rows = (np.concatenate([getattr(fold, name) for fold in folds]) for name in ("true", "rows"))
-            for number, metric in enumerate(plan.metrics):
-                chance = chance_level(metric, true, len(loop.design.classes))
-                if view.direction == MEAN_OF_DIRECTIONS:
-                    chance = (scores[-len(plan.metrics)].chance + scores[-2 * len(plan.metrics)].chance) / 2
-                value = float(values[place, number])
-                scores.append(Score(loop, view, metric, value, chance, len(np.unique(rows)), null[place, number]))
-    return scores
-
-
-def _null_scores(loop: Loop, records: list[NullRecord]) -> np.ndarray:
-    """Views × metrics × permutations. The last block may hold more than were asked for."""
-    assert loop.permuter
-    blocks = defaultdict(list)
-    for record in records:
-        blocks[record.iteration].append(record.scores)
-    by_iteration = np.array([np.concatenate(own, axis=-1) for own in blocks.values()])
-    return mean_where_defined(by_iteration)[..., : loop.permuter.count]
 
 
 def summary_table(scores: Sequence[Score], group: pd.DataFrame) -> pd.DataFrame:

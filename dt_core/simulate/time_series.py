@@ -1,16 +1,34 @@
-"""Simulated events and responses whose impulse responses are known. It shares no convolution code with the model."""
+"""Simulated events and responses whose impulse responses are known. It shares no code with the models."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from dt_core.cdr.families import PARAMETRIC
 from dt_core.errors import InputError, unknown
 
 _TIMINGS = ("irregular", "regular")
-_RANGES = {"alpha": (1.5, 5), "beta": (1, 4), "delta": (-1, -0.05), "mu": (-0.5, 2), "sigma": (0.3, 1.2)}
-_RANGES |= {"alpha_main": (5, 7), "beta_main": (0.9, 1.1), "c": (0.1, 0.25)}
+_SHAPE, _RATE, _SHIFT = (1.5, 5), (1, 4), (-1, -0.05)
+
+
+def _kernels() -> dict[str, tuple[Callable[..., np.ndarray], list[tuple[float, float]]]]:
+    """Each has unit area after lag zero, and comes with the range of each parameter."""
+    from scipy.stats import expon, gamma, truncnorm
+
+    def of_gamma(lags: np.ndarray, shape: np.ndarray, rate: np.ndarray, shift: Any = 0) -> np.ndarray:
+        return gamma.pdf(lags, shape, shift, 1 / rate) / gamma.sf(0, shape, shift, 1 / rate)
+
+    def of_hrf(lags: np.ndarray, shape: np.ndarray, rate: np.ndarray, dip: np.ndarray, *later: Any) -> np.ndarray:
+        return (of_gamma(lags, shape, rate) - dip * of_gamma(lags, *later)) / (1 - dip)
+
+    return {
+        "Exp": (lambda lags, rate: expon.pdf(lags, scale=1 / rate), [_RATE]),
+        **dict.fromkeys(("Gamma", "GammaShapeGT1"), (of_gamma, [_SHAPE, _RATE])),
+        **dict.fromkeys(("ShiftedGamma", "ShiftedGammaShapeGT1"), (of_gamma, [_SHAPE, _RATE, _SHIFT])),
+        "Normal": (lambda lags, mean, sd: truncnorm.pdf(lags, -mean / sd, np.inf, mean, sd), [(-0.5, 2), (0.3, 1.2)]),
+        "HRF": (of_hrf, [(5, 7), (0.9, 1.1), (0.1, 0.25), (16, 16), (1, 1)]),
+    }
 
 
 class TimeSeries(NamedTuple):
@@ -33,17 +51,18 @@ def time_series(
     seed: int = 0,
 ) -> TimeSeries:
     """`events` and as many responses per series, about `interval` seconds apart. `noise` is in the signal's SDs."""
-    for kind, value, allowed in (("family", family, PARAMETRIC), ("timing", timing, _TIMINGS)):
+    kernels = _kernels()
+    for kind, value, allowed in (("family", family, kernels), ("timing", timing, _TIMINGS)):
         if value not in allowed:
             raise unknown(kind, value, allowed)
     if max(correlation, autocorrelation) >= 1 or not interval:
         raise InputError("correlations must be below 1, and the interval above 0.")
     from scipy.signal import lfilter
 
-    rng, (function, rules), reach = np.random.default_rng(seed), PARAMETRIC[family], 40 if family == "HRF" else 20
+    rng, (function, ranges), reach = np.random.default_rng(seed), kernels[family], 40 if family == "HRF" else 20
     names = [f"x{n + 1}" for n in range(predictors)]
     sizes = rng.choice([-1, 1], predictors) * rng.uniform(0.5, 1.5, predictors)
-    shapes = [rng.uniform(*_RANGES.get(name, (rule.start,) * 2), predictors) for name, rule in rules.items()]
+    shapes = [rng.uniform(low, high, predictors) for low, high in ranges]
 
     def times() -> np.ndarray:
         return np.cumsum(rng.exponential(interval, events) if timing == "irregular" else np.full(events, interval))

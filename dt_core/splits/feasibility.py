@@ -8,8 +8,8 @@ from dt_core.splits.schemes import Scheme, Split
 
 
 def check_design(scheme: Scheme, design: Design) -> None:
-    counts = np.bincount(design.codes, minlength=max(1, len(design.classes)))
-    smallest = f'class "{design.classes[counts.argmin()]}"' if design.classes else "the data"
+    counts = np.bincount(design.strata, minlength=design.target.n_outputs)
+    smallest = f'class "{design.target.classes[counts.argmin()]}"' if design.target.is_categorical else "the data"
     if counts.min() == 0:
         raise InputError(f'there are no samples of {smallest}. Leave this part out with "select".')
     for direction in design.directions:
@@ -40,7 +40,7 @@ def _check_groups(scheme: Scheme, design: Design, groups: np.ndarray) -> None:
             f"{scheme.folds} folds need as many groups, but {design.grouped_by} has {n_groups}. "
             f'Set "folds" to {n_groups} or fewer.'
         )
-    for label, name in enumerate(design.classes):
+    for label, name in enumerate(design.target.classes):
         homes = np.unique(groups[design.labels == label])
         if len(homes) == 1:
             raise InputError(
@@ -49,12 +49,14 @@ def _check_groups(scheme: Scheme, design: Design, groups: np.ndarray) -> None:
             )
 
 
-def check_split(split: Split, design: Design, pseudo_size: int, cells: np.ndarray) -> None:
-    """With pseudo-trials, only samples that fill one count."""
+def check_split(split: Split, design: Design, pseudo_size: int = 1, cells: np.ndarray | None = None) -> None:
+    """With pseudo-trials, only samples that fill one count, each within one of the `cells`."""
 
     def whole_trials(rows: np.ndarray) -> np.ndarray:
-        width = max(1, len(design.classes))
-        counts = np.bincount(cells[rows] * width + design.codes[rows], minlength=(cells.max() + 1) * width)
+        width = design.target.n_outputs
+        if cells is None:
+            return np.bincount(design.strata[rows], minlength=width)
+        counts = np.bincount(cells[rows] * width + design.strata[rows], minlength=(cells.max() + 1) * width)
         return (counts.reshape(-1, width) // pseudo_size).sum(axis=0)
 
     when = f" when {design.grouped_by} {split.held_out} is held out" if split.held_out else ""
@@ -63,7 +65,7 @@ def check_split(split: Split, design: Design, pseudo_size: int, cells: np.ndarra
     fix = "Use a smaller size" if pseudo_size > 1 else fix
     counts = whole_trials(split.train)
     if not counts.all():
-        missing = [f'"{name}"' for name, count in zip(design.classes, counts, strict=False) if not count]
+        missing = [f'"{name}"' for name, count in zip(design.target.classes, counts, strict=False) if not count]
         raise InputError(
             f"no {unit}{f' of class {listing(missing)}' if missing else ''} is left to train on{when}. "
             f'{fix}, or leave the class out with "select".'

@@ -11,7 +11,7 @@ from dt_core.errors import InputError
 from dt_core.seeds import generator
 
 
-def held_out(attributes: pd.DataFrame, spec: dict[str, Any]) -> np.ndarray:
+def held_out(attributes: pd.DataFrame, sample_ids: pd.DataFrame, spec: dict[str, Any]) -> np.ndarray:
     """A mask. It ignores the job's seed, or trying seeds would expose every sample in the end."""
     if "percent" not in spec:
         held = selected(attributes, spec)
@@ -20,9 +20,16 @@ def held_out(attributes: pd.DataFrame, spec: dict[str, Any]) -> np.ndarray:
         distinct = sorted(ordered_values(values), key=lambda value: generator(0, "holdout", value_key(value)).random())
         held = values.isin(distinct[: max(1, round(len(distinct) * spec["percent"] / 100))]).to_numpy()
     else:
-        # By row as loaded, so that a changed `select` holds out the same samples.
-        draws = generator(0, "holdout").random(attributes.index.max() + 1)
-        held = draws[attributes.index] < spec["percent"] / 100
+        held = _draws(sample_ids) < spec["percent"] / 100
     if held.all() or not held.any():
         raise InputError(f"it would hold out {'all' if held.all() else 'none'} of the samples.")
     return held
+
+
+def _draws(sample_ids: pd.DataFrame) -> np.ndarray:
+    """By file and row there, so that a changed `select` holds out the same samples."""
+    draws, rows = np.empty(len(sample_ids)), sample_ids["row"].to_numpy()
+    for file, members in sample_ids.groupby("file").indices.items():
+        rng = generator(0, "holdout", file) if file else generator(0, "holdout")
+        draws[members] = rng.random(rows[members].max() + 1)[rows[members]]
+    return draws

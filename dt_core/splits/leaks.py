@@ -6,23 +6,23 @@ import pandas as pd
 from dt_core.data.dataset import column
 from dt_core.data.parts import Part, feature_name
 from dt_core.errors import InputError, listing, located
-from dt_core.job.rules import target_kind, target_of
 from dt_core.job.schema import Settings
 from dt_core.machine import row_blocks
-from dt_core.names import as_list, grouping_names
+from dt_core.names import as_list
 from dt_core.splits.copies import refuse_copies
-from dt_core.splits.design import Design, dependent_groupings
+from dt_core.splits.design import Design
+from dt_core.splits.roles import Roles
+from dt_core.splits.targets import Target
 from dt_core.stats.metrics import pearson_r
 
 _MOST_COLUMNS_EXAMINED = 256
 
 
-def check_samples(part: Part, settings: Settings) -> None:
+def check_samples(part: Part, roles: Roles, target: Target, settings: Settings) -> None:
     """The checks that need the samples themselves."""
-    target = target_of(settings)
-    with located(f"analysis.{target_kind(settings)}"):
-        values = column(part.attributes, target)
-    if "classify_over" in settings:
+    with located(f"analysis.{target.key}"):
+        values = column(part.attributes, target.name)
+    if target.is_categorical:
         labels = pd.factorize(values, use_na_sentinel=False)[0]
         place = _copy_of_classes(part.matrix(), labels) if 0 < labels.max() < len(labels) / 2 else None
     else:
@@ -30,7 +30,7 @@ def check_samples(part: Part, settings: Settings) -> None:
         place = _copy_of_values(part.matrix(), values.to_numpy(float)) if values.dtype.kind in "iuf" else None
     if place is not None:
         raise InputError(
-            f'{feature_name(part.layout, place)} is "{target}" itself, or a recoding of it. '
+            f'{feature_name(part.layout, place)} is "{target.name}" itself, or a recoding of it. '
             'Remove it from the features (for a table, list it in "attributes").'
         )
     with located("analysis.group_by"):
@@ -38,15 +38,15 @@ def check_samples(part: Part, settings: Settings) -> None:
     groups = part.attributes.groupby(grouped).ngroup().to_numpy() if grouped else np.arange(len(values))
     refuse_copies(part.matrix(), groups, part.attributes.index)
     if settings.get("group_by", "") is None:
-        for name in dependent_groupings(part.attributes, target):
+        for name in roles.dividing(part.attributes, target.name):
             if _is_centred_within(part.matrix(), pd.factorize(part.attributes[name], use_na_sentinel=False)[0], labels):
                 with located("analysis.group_by"):
                     raise _centring_error([name])
 
 
-def check_independence(part: Part, design: Design, settings: Settings) -> None:
-    target = column(part.attributes, target_of(settings)).name
-    groupings = dependent_groupings(part.attributes, str(target))
+def check_independence(part: Part, roles: Roles, design: Design, settings: Settings) -> None:
+    target = column(part.attributes, design.target.name).name
+    groupings = roles.dividing(part.attributes, str(target))
     if groupings and design.groups is None and "group_by" not in settings:
         raise InputError(
             f"is needed, because the data has {listing(groupings)}. Samples recorded together are alike, so "
@@ -54,7 +54,8 @@ def check_independence(part: Part, design: Design, settings: Settings) -> None:
             '"group_by": null if the samples are independent.'
         )
     groups = np.arange(len(design.labels)) if design.groups is None else design.groups
-    for name in grouping_names(groupings, "subject") if design.groups is not None else ():
+    subjects = [name for name in groupings if name in roles.subjects and design.groups is not None]
+    for name in subjects:
         by_subject = pd.DataFrame({"label": design.labels, "group": groups}).groupby(part.attributes[name].to_numpy())
         most = by_subject.nunique().max()
         if most["label"] == 1 and most["group"] > 1:
@@ -75,7 +76,7 @@ def check_independence(part: Part, design: Design, settings: Settings) -> None:
 
 def check_confounds(part: Part, design: Design, confounds: np.ndarray, *, linear: bool) -> None:
     """Subtracting a confound writes it into the features, where a model may find it again."""
-    target = np.eye(len(design.classes))[design.labels] if design.classes else design.labels[:, None]
+    target = design.target.as_columns(design.labels)
     target, confounds = target - target.mean(axis=0), confounds - confounds.mean(axis=0)
     if np.linalg.norm(target - confounds @ np.linalg.lstsq(confounds, target)[0]) < 1e-4 * np.linalg.norm(target):
         raise InputError("the confounds determine the target exactly, so no effect can be told apart from them.")
@@ -91,9 +92,11 @@ def check_confounds(part: Part, design: Design, confounds: np.ndarray, *, linear
             )
 
 
-def separating_grouping(attributes: pd.DataFrame, target: str, train: np.ndarray, test: np.ndarray) -> list[str]:
+def separating_grouping(
+    attributes: pd.DataFrame, groupings: list[str], train: np.ndarray, test: np.ndarray
+) -> list[str]:
     """Cross-decoding needs no `group_by` if its two sides already come from different runs or subjects."""
-    for name in dependent_groupings(attributes, target):
+    for name in groupings:
         if not attributes[name][train].isin(attributes[name][test]).any():
             return [name]
     return []

@@ -13,9 +13,10 @@ import pandas as pd
 
 from dt_core.data.dataset import complete_column
 from dt_core.errors import InputError, listing
-from dt_core.names import as_list, grouping_names
+from dt_core.names import as_list
 from dt_core.seeds import generator
 from dt_core.splits.design import Design
+from dt_core.splits.roles import Roles
 
 _COUNTLESS = 10**15
 
@@ -150,22 +151,24 @@ def _arrangement(rank: int, counts: list[int]) -> list[int]:
     return codes
 
 
-def make_permuter(design: Design, attributes: pd.DataFrame, spec: dict[str, Any], seed: tuple[Any, ...]) -> Permuter:
+def make_permuter(
+    design: Design, attributes: pd.DataFrame, roles: Roles, spec: dict[str, Any], seed: tuple[Any, ...]
+) -> Permuter:
     """What the job leaves out follows from the design: whole groups, whole blocks, or single samples."""
     labels, unit = design.labels, spec.get("unit")
     if unit == "group" and design.groups is None:
         raise InputError('"unit": "group" needs "group_by".')
     if unit is None and design.groups is not None and _is_constant_within(labels, design.groups):
         unit = "group"
-    strata, where = _strata(design, attributes, spec.get("within"), moves_groups=unit == "group")
+    strata, where = _strata(design, attributes, roles, spec.get("within"), moves_groups=unit == "group")
     order = np.argsort(strata, kind="stable")
     if unit is None:
         ordered = design.groups is not None  # without groups, samples are independent and their order means nothing
         unit = "block" if ordered and _comes_in_stretches(labels[order], strata[order]) else "sample"
-        if ordered and unit == "sample" and not design.classes and _drifts(labels[order], strata[order]):
+        if ordered and unit == "sample" and not design.target.is_categorical and _drifts(labels[order], strata[order]):
             # Shifting it within each run would put a jump there that the true target lacks: 26% false positives.
             unit = "group"
-            strata, where = _strata(design, attributes, spec.get("within"), moves_groups=True)
+            strata, where = _strata(design, attributes, roles, spec.get("within"), moves_groups=True)
             if _runs_on_across_groups(labels, np.asarray(design.groups), strata):
                 return _Shifter(spec["n"], seed, f"the unbroken target shifted round in time{where}", labels, strata)
     units = np.arange(len(labels))
@@ -174,7 +177,7 @@ def make_permuter(design: Design, attributes: pd.DataFrame, spec: dict[str, Any]
     elif unit != "sample":
         units = np.asarray(design.groups) if unit == "group" else pd.factorize(complete_column(attributes, unit))[0]
     _, first_rows, units = np.unique(strata * len(labels) + units, return_index=True, return_inverse=True)
-    as_series = unit == "group" and not design.classes and not _is_constant_within(labels, units)
+    as_series = unit == "group" and not design.target.is_categorical and not _is_constant_within(labels, units)
     if not as_series and not _is_constant_within(labels, units):
         raise InputError(f"a {unit} has more than one label, so it cannot be moved whole.")
     moved = {"sample": "single samples", "block": f"{len(first_rows)} blocks of adjacent samples"}.get(
@@ -188,13 +191,15 @@ def make_permuter(design: Design, attributes: pd.DataFrame, spec: dict[str, Any]
     return permuter
 
 
-def _strata(design: Design, attributes: pd.DataFrame, within: Any, *, moves_groups: bool) -> tuple[np.ndarray, str]:
+def _strata(
+    design: Design, attributes: pd.DataFrame, roles: Roles, within: Any, *, moves_groups: bool
+) -> tuple[np.ndarray, str]:
     names = as_list(within)
     if within is None:
         # Labels stay within a subject or session, unless that is what they describe.
         names = [
             name
-            for name in grouping_names(attributes.columns, "subject|session")
+            for name in roles.visits
             if attributes[name].nunique() > 1
             and not _is_constant_within(design.labels, codes := pd.factorize(attributes[name])[0])
             and (not moves_groups or _is_constant_within(codes, np.asarray(design.groups)))
@@ -202,7 +207,7 @@ def _strata(design: Design, attributes: pd.DataFrame, within: Any, *, moves_grou
     columns = [pd.factorize(complete_column(attributes, name))[0] for name in names]
     if within is None and design.groups is not None and not moves_groups:
         columns.append(design.groups)
-        names = list(dict.fromkeys([*names, *design.grouped_by.split(" and ")]))
+        names = list(dict.fromkeys([*names, *design.group_by]))
     columns += [mask for direction in design.directions for mask in direction]  # each side keeps its classes
     strata = np.unique(np.column_stack([np.zeros(len(design.labels)), *columns]), axis=0, return_inverse=True)[1]
     return strata.ravel(), f", within each {listing(names)}" if names else ""

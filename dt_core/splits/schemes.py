@@ -55,18 +55,18 @@ def draw_splits(scheme: Scheme, design: Design, rng: np.random.Generator) -> lis
 def inner_splits(design: Design, outer: Split, validation_share: float, rng: np.random.Generator) -> list[Split]:
     """Folds of a split's training side, by group where there are several. Each trains on every class."""
     rows = np.sort(np.concatenate([outer.train, outer.validation]))
-    codes, groups = design.codes[rows], None
+    codes, groups = design.strata[rows], None
     if design.groups is not None:
         groups = np.unique(design.groups[rows], return_inverse=True)[1]
         if not groups.any():  # one group: adjacent samples of each class stay together
             for code in np.unique(codes):
                 groups[codes == code] = np.linspace(0, _INNER_FOLDS, np.sum(codes == code), endpoint=False)
     n_units = int(np.bincount(codes).min()) if groups is None else len(np.unique(groups))
-    inner = Design(design.labels[rows], design.classes, groups)
+    inner = Design(design.labels[rows], design.target, groups)
     splits = []
     for is_test in _test_masks(Scheme("kfold", min(_INNER_FOLDS, n_units)), inner, rng):
         train, validation = hold_out(design, rows[~is_test], validation_share, rng)
-        if len(np.unique(design.codes[train])) == max(1, len(design.classes)):
+        if len(np.unique(design.strata[train])) == design.target.n_outputs:
             splits.append(Split(train, validation, rows[is_test]))
     if not splits:
         raise InputError("a training set is too small to be split again with every class on both sides.")
@@ -90,7 +90,7 @@ def _sides(scheme: Scheme, design: Design, rng: np.random.Generator) -> Iterator
 def _test_masks(scheme: Scheme, design: Design, rng: np.random.Generator) -> list[np.ndarray]:
     if scheme.kind == "leave_one_group_out":
         return [np.asarray(design.groups) == group for group in range(len(design.group_names))]
-    units, strata = _units(design, np.arange(len(design.codes)))
+    units, strata = _units(design, np.arange(len(design.strata)))
     if scheme.kind == "kfold":
         fold_of_unit = np.empty(len(strata), np.intp)
         fold_of_unit[_shuffled_by_stratum(strata, rng)] = np.arange(len(strata)) % scheme.folds
@@ -98,7 +98,7 @@ def _test_masks(scheme: Scheme, design: Design, rng: np.random.Generator) -> lis
     sizes = np.bincount(strata)
     if design.groups is None:
         sizes[:] = sizes.min()  # equal classes in the test set
-    return [_draw_units(design.codes, units, strata, _share_of(sizes, scheme.test_share), rng)]
+    return [_draw_units(design.strata, units, strata, _share_of(sizes, scheme.test_share), rng)]
 
 
 def hold_out(design: Design, rows: np.ndarray, share: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -108,16 +108,16 @@ def hold_out(design: Design, rows: np.ndarray, share: float, rng: np.random.Gene
     units, strata = _units(design, rows)
     sizes = np.bincount(strata)
     if design.groups is not None and sizes.min() < 2:
-        held = _stretch(design.codes[rows], share, rng)
+        held = _stretch(design.strata[rows], share, rng)
     else:
         counts = np.minimum(_share_of(sizes, share), sizes - 1)
-        held = _draw_units(design.codes[rows], units, strata, counts, rng)
+        held = _draw_units(design.strata[rows], units, strata, counts, rng)
     return rows[~held], rows[held]
 
 
 def _units(design: Design, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's unit, and each unit's stratum."""
-    labels = _by_first_appearance(design.codes[rows])
+    labels = _by_first_appearance(design.strata[rows])
     if design.groups is None:
         return np.arange(len(rows)), labels
     _, first_rows, units = np.unique(design.groups[rows], return_index=True, return_inverse=True)

@@ -7,7 +7,18 @@ import numpy as np
 
 from dt_core.stats import metrics
 
+GROUP = "group"  # the name of the rows across loop values
 MEAN_OF_DIRECTIONS = "mean"
+METRIC_NAMES = {
+    "balanced_accuracy": "balanced accuracy",
+    "accuracy": "accuracy",
+    "auc": "area under the ROC curve",
+    "r2": "R²",
+    "mae": "mean absolute error",
+    "pearson_r": "correlation",
+    "mse": "mean squared error",
+    "log_likelihood": "log-likelihood",
+}
 _AVERAGED_OVER_FOLDS = ("auc", "pearson_r")  # different fits' scores share no scale or offset
 
 
@@ -66,17 +77,6 @@ def iteration_score(metric: str, folds: Sequence[Tested]) -> np.ndarray:
     if metric == "balanced_accuracy":
         return metrics.balanced_accuracy(true, predicted, folds[0].scores.shape[-1])
     return {"accuracy": metrics.accuracy, "r2": metrics.r2, "mae": metrics.mae}[metric](true, predicted)
-
-
-def chance_level(metric: str, true: np.ndarray, n_classes: int) -> float:
-    """What the best guess that ignores the data would score."""
-    if not len(true):
-        return np.nan
-    if metric == "accuracy":
-        return float(np.bincount(true).max() / len(true))
-    if metric == "mae":
-        return float(np.abs(true - np.median(true)).mean())
-    return 1 / n_classes if metric == "balanced_accuracy" else 0.5 if metric == "auc" else 0.0
 
 
 def goodness(metric: str, values: np.ndarray) -> np.ndarray:

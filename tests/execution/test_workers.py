@@ -22,8 +22,8 @@ from dt_core import machine
 from dt_core.errors import RunError
 from dt_core.execution import scheduler
 from dt_core.execution.cluster import queue_options
-from dt_core.execution.shipment import Shipment
-from dt_core.linear.closed_form import Lda
+from dt_core.execution.task_data import TaskData
+from dt_core.models.classic.closed_form import Lda
 from dt_job import DTJob
 from dt_output import DTOutput
 
@@ -85,7 +85,7 @@ def test_every_way_of_running_gives_the_same_bytes(command, monkeypatch):
     assert "job_comparison.tsv" in expected and "job_net_null.tsv" in expected
     assert fresh(command, "--workers", "2") == expected
     with dask_cluster(2) as (address, _), monkeypatch.context() as patch:
-        patch.setattr(Shipment, "run", None)  # nothing may run here
+        patch.setattr(TaskData, "run", None)  # nothing may run here
         assert fresh(command, "--cluster", address) == expected
     shutil.rmtree("results")
     assert "wait for shard 1, 3 of 3" in command("job.json", "--shard", "2/3")[1]
@@ -99,7 +99,7 @@ def test_processes_give_the_same_bytes_and_are_gone_afterwards(command, monkeypa
     study({name: MODELS[name] for name in ("svm", "logistic")})
     expected = fresh(command, "--workers", "1")
     monkeypatch.setattr(scheduler, "WORTH_PROCESSES", 0)
-    monkeypatch.setattr(Shipment, "run", None)
+    monkeypatch.setattr(TaskData, "run", None)
     assert fresh(command, "--workers", "2") == expected
     assert not [child for child in psutil.Process().children() if "LokyProcess" in " ".join(child.cmdline())]
 
@@ -113,7 +113,7 @@ def test_each_gpu_gets_a_worker_of_its_own(monkeypatch):
         def predict(self, samples):
             return np.zeros(len(samples), int)
 
-    monkeypatch.setattr("dt_core.linear.general.Estimator.gpus", lambda _: ["3", "5"])
+    monkeypatch.setattr("dt_core.models.classic.general.SklearnEstimator.gpus", lambda _: ["3", "5"])
     analysis(blobs(), Reporting(), **BY_RUN).run(workers=4)
     assert sorted(path.name[:5] for path in Path().glob("gpu-*")) == ["gpu-3", "gpu-5"]
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from support import BY_RUN, SMALL_NETWORK, analysis, classic, deconvolution, series_data
 
-from dt_core.execution.shipment import Shipment
+from dt_core.execution.task_data import TaskData
 from dt_data import DTData
 from dt_model import DTModel
 from dt_output import DTOutput
@@ -24,9 +24,9 @@ CLASSIFIERS = {
 STEMS = [*CLASSIFIERS, "map", "cdr"]
 
 
-def epochs():
+def epochs(times=(0, 0.1, 0.2)):
     content = dict(np.load(FILES / "epochs.npz"))
-    return DTData(content.pop("samples"), content, {"names": ["channel", "time"], "times": [0, 0.1, 0.2]})
+    return DTData(content.pop("samples"), content, {"names": ["channel", "time"], "times": list(times)})
 
 
 def series():
@@ -52,7 +52,7 @@ def test_a_store_gives_its_tables_again_with_no_fit(stem, monkeypatch, caplog):
     summary = Path(f"results/{stem}_summary.tsv")
     expected = pd.read_csv(summary, sep="\t")
     summary.unlink()
-    monkeypatch.setattr(Shipment, "run", lambda *_: pytest.fail("a stored task was computed again"))
+    monkeypatch.setattr(TaskData, "run", lambda *_: pytest.fail("a stored task was computed again"))
     with caplog.at_level(logging.INFO, "delineate"):
         job(stem).run()
     pd.testing.assert_frame_equal(pd.read_csv(summary, sep="\t"), expected)
@@ -64,6 +64,39 @@ def test_a_saved_model_gives_the_same_answers(stem):
     (path,) = Path("results").glob(f"{stem}_trained_model.*")
     answers = DTModel.load(path).predictions(series() if stem == "cdr" else epochs())
     pd.testing.assert_frame_equal(answers, pd.read_csv(FILES / f"{stem}_answers.csv"), check_dtype=False, atol=1e-5)
+
+
+def test_files_with_axes_that_were_since_corrected_are_written_again(caplog):
+    corrected = job("gnb")
+    corrected.data = epochs(times=[1, 1.1, 1.2])
+    with caplog.at_level(logging.INFO, "delineate"):
+        corrected.run()
+    assert "2 of 3 tasks are done already" in caplog.text
+    (earlier,) = Path("results/superseded").glob("*/gnb_trained_model.skops")
+    assert DTModel.load(earlier).layout.axes.times[0] == 0
+    assert DTModel.load("results/gnb_trained_model.skops").layout.axes.times[0] == 1
+
+
+@pytest.mark.parametrize("kind", ["map", "plain"])
+def test_every_labelling_is_kept_and_the_report_is_rebuilt(kind, monkeypatch, command):
+    shutil.copytree(FILES / "exhaustive", "more")
+    assert command("report", "more")[0] == 0
+    assert "rerun under 5 permutations, with labels swapped" in Path(f"more/{kind}_report.html").read_text("utf-8")
+    monkeypatch.setattr(TaskData, "run", lambda *_: pytest.fail("a stored task was computed again"))
+    assert len(exhaustive(kind).run().null.permutation.unique()) == 5
+
+
+def exhaustive(kind):
+    samples = np.load(FILES / "epochs.npz")["samples"][:4]
+    data = DTData(samples, {"category": list("abab")}, {"names": ["channel", "time"], "times": [0, 0.1, 0.2]})
+    types, settings = ["null", "metadata", "job_config"], {"map": {"type": "time"}} if kind == "map" else {}
+    output = DTOutput(output_location="more", output_filename_stem=kind, output_file_types=types)
+    return analysis(data, "ridge", output, folds=2, permutations=50, **settings)
+
+
+def test_a_network_with_the_toolbox_s_own_layers_gives_the_same_answers():
+    answers = DTModel.load(FILES / "own_layers.keras").predictions(epochs())
+    pd.testing.assert_frame_equal(answers, pd.read_csv(FILES / "own_layers_answers.csv"), check_dtype=False, atol=1e-5)
 
 
 def test_the_commands_read_the_results(command):

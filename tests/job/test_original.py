@@ -10,8 +10,8 @@ from sklearn.svm import SVC
 from support import blobs, class_scores, score
 
 from dt_core.errors import InputError
-from dt_core.form import Form
 from dt_core.job.original import translate
+from dt_core.models.input_spec import InputSpec
 from dt_job import DTJob
 
 LAB_LOADER = """
@@ -42,7 +42,7 @@ def test_published_networks_run_unchanged_with_their_parameter_counts(published,
     Path("loaders/lab.py").write_text(LAB_LOADER)
     job = DTJob(published / f"{name}.json")
     plan = job.analyses[0].plan()
-    model = plan.learner.build((Form.of(plan.loops[0].part.layout), 3), seed=0)
+    model = plan.decoder.estimator.build((InputSpec.of(plan.loops[0].part.layout), plan.target.unnamed()), seed=0)
     assert (sum(np.prod(weight.shape) for weight in model.trainable_weights), model.count_params()) == (
         trainable,
         total,
@@ -95,6 +95,6 @@ def test_decay_is_inverse_time_per_step():
     job = pymvpa_job()
     options = {"optimizer": "SGD", "optimizer_options": {"lr": 0.5, "decay": 0.1}}
     job["model"] = {"layers": [{"layer_type": "Dense"}], "compile_options": options}
-    optimizer = DTJob(job).analyses[0].plan().learner._new_optimizer()
+    optimizer = DTJob(job).analyses[0].plan().decoder.estimator._new_optimizer()
     optimizer.iterations.assign(30)
     assert float(optimizer.learning_rate) == pytest.approx(0.5 / (1 + 0.1 * 30))

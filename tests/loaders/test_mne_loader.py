@@ -8,7 +8,7 @@ import scipy.io
 from support import analysis
 
 from dt_core.errors import InputError
-from dt_core.preprocessing.scaling import feature_pools
+from dt_core.steps.scale import feature_pools
 from dt_data import DTData
 
 mne.set_log_level("ERROR")

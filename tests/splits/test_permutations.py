@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from dt_core.errors import InputError
 from dt_core.splits.design import make_design
 from dt_core.splits.permutations import make_permuter
+from dt_core.splits.roles import Roles
+from dt_core.splits.targets import Classes, Continuous
 
 RNG = np.random.default_rng(0)
 RUN = np.arange(96) // 24
@@ -16,7 +18,8 @@ RUN = np.arange(96) // 24
 
 def permuter(labels, group_by=(), spec=None, classes=(0, 1), **attributes):
     table = pd.DataFrame({"y": labels, **attributes})
-    return make_permuter(make_design(table, "y", classes, list(group_by)), table, {"n": 50, **(spec or {})}, (0,))
+    design = make_design(table, Classes("y", classes) if classes else Continuous("y"), list(group_by))
+    return make_permuter(design, table, Roles.of(table), {"n": 50, **(spec or {})}, (0,))
 
 
 def test_samples_are_shuffled_within_runs_and_subjects():

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from dt_core.splits.balance import balancing_weights
 from dt_core.splits.design import Design
 from dt_core.splits.schemes import Scheme, draw_splits, hold_out
+from dt_core.splits.targets import Classes
 
 class_sizes = st.lists(st.integers(10, 40), min_size=2, max_size=4)
 seeds = st.integers(0, 2**32)
@@ -21,7 +22,7 @@ schemes = st.sampled_from(
 def design_of(sizes, groups=None):
     labels = np.repeat(np.arange(len(sizes)), sizes)  # sorted by class, the hard case
     names = () if groups is None else tuple(map(str, range(groups.max() + 1)))
-    return Design(labels, tuple(range(len(sizes))), groups, names)
+    return Design(labels, Classes("y", tuple(range(len(sizes)))), groups, names)
 
 
 @given(class_sizes, schemes | st.just(Scheme("leave_one_group_out", validation_share=0.2)), st.integers(6, 9), seeds)
@@ -56,7 +57,7 @@ def test_ungrouped_splits_are_drawn_by_class(sizes, scheme, seed):
 @given(class_sizes, schemes, seeds)
 def test_splits_ignore_class_codes_and_the_need_for_validation(sizes, scheme, seed):
     design = design_of(sizes)
-    recoded = Design(design.labels.max() - design.labels, design.classes)
+    recoded = Design(design.labels.max() - design.labels, design.target)
     plain = Scheme(scheme.kind, scheme.folds, scheme.test_share)
     tests = [
         [split.test.tolist() for split in draw_splits(*pair, np.random.default_rng(seed))]
@@ -75,7 +76,7 @@ def test_groups_of_one_class_are_dealt_out_by_class(seed):
 @given(seeds)
 def test_one_training_group_gives_a_contiguous_stretch(seed):
     rows, one_group, rng = np.arange(100), np.zeros(100, int), np.random.default_rng(seed)
-    _, validation = hold_out(Design(rows % 2, (0, 1), one_group, ("1",)), rows, 0.2, rng)
+    _, validation = hold_out(Design(rows % 2, Classes("y", (0, 1)), one_group, ("1",)), rows, 0.2, rng)
     assert validation.tolist() == list(range(validation[0], validation[0] + 20))
     _, validation = hold_out(design_of([50, 50], one_group), rows, 0.2, rng)
     assert 5 <= np.sum(validation < 50) <= 15 and np.sum(np.diff(validation) > 1) <= 1

@@ -1,0 +1,1 @@
+"""Decoding: classes or values, predicted from patterns."""

@@ -1,0 +1,183 @@
+"""The one fold loop's body: choose a pipeline, preprocess, balance, fit, predict."""
+
+import threading
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from dt_core.errors import InputError, RunError
+from dt_core.methods.decoding.pipelines import Decoder, Pipeline
+from dt_core.methods.decoding.subanalysis import DecodingSubAnalysis
+from dt_core.models.estimator import Examples, Fitted, Prediction, TrainingData
+from dt_core.models.fold import FeatureSet, Fold
+from dt_core.splits.balance import balancing_weights
+from dt_core.splits.fingerprints import NONE_SEEN, fingerprints
+from dt_core.splits.schemes import NO_ROWS, Split, hold_out, inner_splits
+from dt_core.stats.scoring import Tested, iteration_score
+from dt_core.steps.fitted import Side, Transform, run_steps
+
+Purpose = tuple[object, ...]  # names a fit, and so seeds it; the same under every label set
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """A split after preprocessing. `rows` index the fold; `samples` say which of the loop's they stand for."""
+
+    fold: Fold
+    rows: Split
+    samples: Split
+    steps: list[Transform]  # none when scaling is all there is, which the fold does itself
+
+    @property
+    def transforms(self) -> list[Transform]:
+        return self.steps or [self.fold.scaling]
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    fitted: Fitted
+    data: TrainingData
+    split: Split
+    prepared: Prepared
+    inner_scores: list[float]  # per pipeline, when there is a choice
+
+    def test(self, labels: np.ndarray) -> tuple[Tested, Prediction]:
+        prediction = self.fitted.predict(self.data.fold, self.prepared.rows.test)
+        if np.isnan(prediction.scores).any() or np.isnan(prediction.labels).any():
+            raise RunError("the model's scores are NaN. Check that the training data varies within each class.")
+        return _tested(self.prepared.samples, labels, prediction), prediction
+
+
+def _tested(split: Split, labels: np.ndarray, prediction: Prediction) -> Tested:
+    return Tested(split.test, labels[..., split.test], prediction.labels, prediction.scores, split.direction)
+
+
+class CrossValidation:
+    """One loop value's data in memory, shared by its tasks."""
+
+    def __init__(
+        self, decoder: Decoder, loop: DecodingSubAnalysis, matrix: np.ndarray, cancelled: threading.Event
+    ) -> None:
+        self.decoder, self.loop, self.cancelled = decoder, loop, cancelled
+        self.matrix = matrix
+        self._feature_sets: dict[str, FeatureSet] = {}
+        self._latest = threading.local()
+
+    def fit(self, split: Split, labels: np.ndarray, purpose: Purpose) -> Fit:
+        pipelines, inner_scores = self.decoder.pipelines, []
+        if len(pipelines) > 1:
+            inner_scores = self._inner_scores(split, labels, purpose)
+        fit = self._fit(pipelines[self.decoder.best(inner_scores)], split, labels, purpose)
+        return replace(fit, inner_scores=inner_scores)
+
+    def refit(self) -> Fit:
+        """A model of all the samples that are ever trained on."""
+        design, share = self.loop.design, self._validation_share
+        split = Split(*hold_out(design, design.trainable, share, self.loop.random("refit split")), NO_ROWS)
+        return self.fit(split, design.labels, ("refit",))
+
+    @property
+    def _validation_share(self) -> float:
+        return self.loop.scheme.validation_share if self.decoder.estimator.needs_validation else 0.0
+
+    def seen(self, split: Split) -> np.ndarray:
+        """Fingerprints of what a model of this split has learnt from, before fine-tuning too."""
+        own = self._fingerprints[np.concatenate([split.train, split.validation])]
+        return np.union1d(own, self.loop.initial_weights.seen if self.loop.initial_weights else NONE_SEEN)
+
+    @cached_property
+    def _fingerprints(self) -> np.ndarray:
+        return fingerprints(self.matrix, self.decoder.origin, self.loop.part.sample_ids)
+
+    def test_together(self, split: Split, label_sets: np.ndarray, purpose: Purpose) -> Tested | None:
+        """All label sets at once, if nothing but the model uses them and it has a way to."""
+        pipeline = self.decoder.pipelines[0]
+        if len(self.decoder.pipelines) > 1 or pipeline.uses_labels or not pipeline.estimator.shares_work:
+            return None
+        prepared = self._prepare(pipeline, split, label_sets[0], purpose)
+        data = self._training_data(pipeline, prepared, label_sets, purpose)
+        prediction = pipeline.estimator.predict_label_sets(data, prepared.rows.test)
+        return None if prediction is None else _tested(split, label_sets, prediction)
+
+    def unscaled_data(self, pipeline: Pipeline, split: Split, label_sets: np.ndarray, purpose: Purpose) -> TrainingData:
+        """The rows, labels and weights of a fit, for a path that prepares the features itself."""
+        fold = Fold.unscaled(self.matrix, self.loop.part.layout, split.train)
+        return self._training_data(pipeline, Prepared(fold, split, split, []), label_sets, purpose)
+
+    def _fit(self, pipeline: Pipeline, split: Split, labels: np.ndarray, purpose: Purpose) -> Fit:
+        if self.cancelled.is_set():
+            raise RunError("the run was cancelled.")
+        prepared = self._prepare(pipeline, split, labels, purpose)
+        data = self._training_data(pipeline, prepared, labels, purpose)
+        train = data.train
+        if train.weights is not None and pipeline.balance == "undersample":
+            data = replace(data, train=Examples(train.rows[train.weights > 0], train.labels[train.weights > 0]))
+        return Fit(pipeline.estimator.fit(data), data, split, prepared, [])
+
+    def _training_data(
+        self, pipeline: Pipeline, prepared: Prepared, labels: np.ndarray, purpose: Purpose
+    ) -> TrainingData:
+        rng = self.loop.random("fit", *purpose)
+        seed = int(rng.integers(2**31))
+        train, validation = labels[..., prepared.samples.train], labels[..., prepared.samples.validation]
+        # Early stopping on an unweighted loss would undo the balancing.
+        weighting = "none" if pipeline.balance == "none" else "weights"
+        return TrainingData(
+            prepared.fold,
+            Examples(prepared.rows.train, train, balancing_weights(train, pipeline.balance, rng)),
+            Examples(prepared.rows.validation, validation, balancing_weights(validation, weighting, rng)),
+            self.loop.design.target,
+            seed,
+            self.cancelled,
+            self.loop.initial_weights,
+        )
+
+    def _prepare(self, pipeline: Pipeline, split: Split, labels: np.ndarray, purpose: Purpose) -> Prepared:
+        """The last result is kept, for the next label set or pipeline that preprocesses the same split alike."""
+        key = (split, pipeline.steps, labels.tobytes() if pipeline.uses_labels else None, purpose)
+        if getattr(self._latest, "key", None) != key:
+            self._latest.key = self._latest.prepared = None
+            if pipeline.only_scales:
+                self._latest.prepared = Prepared(Fold(self._feature_set(pipeline), split.train), split, split, [])
+            else:
+                self._latest.prepared = self._run_steps(pipeline, split, labels, purpose)
+            self._latest.key = key
+        return self._latest.prepared
+
+    def _feature_set(self, pipeline: Pipeline) -> FeatureSet:
+        scaling, layout = pipeline.scale, self.loop.part.layout
+        if repr(scaling) not in self._feature_sets:
+            scaler = scaling.scaler(self.matrix, layout)
+            self._feature_sets.setdefault(repr(scaling), FeatureSet(self.matrix, layout, scaler))
+        return self._feature_sets[repr(scaling)]
+
+    def _run_steps(self, pipeline: Pipeline, split: Split, labels: np.ndarray, purpose: Purpose) -> Prepared:
+        inputs, dtype = self.loop.step_inputs, np.result_type(self.matrix.dtype, np.float32)
+        sides = [
+            Side(self.matrix[rows].astype(dtype, copy=False), labels[rows], rows, inputs.confounds[rows])
+            for rows in (split.train, split.validation, split.test)
+        ]
+        rng = self.loop.random("steps", *purpose)
+        sides, layout, transforms = run_steps(pipeline.steps, sides, self.loop.part.layout, inputs, rng)
+        if len(np.unique(sides[0].labels)) < len(self.loop.design.target.classes):
+            raise InputError("analysis.steps: a training set has too few trials of a class for one pseudo-trial.")
+        matrix = np.concatenate([side.values for side in sides])
+        train, validation, test = np.split(np.arange(len(matrix)), np.cumsum([len(side.rows) for side in sides[:2]]))
+        fold = Fold.unscaled(matrix, layout, train)
+        samples = replace(split, train=sides[0].rows, validation=sides[1].rows, test=sides[2].rows)
+        return Prepared(fold, Split(train, validation, test), samples, transforms)
+
+    def _inner_scores(self, split: Split, labels: np.ndarray, purpose: Purpose) -> list[float]:
+        """Cross-validation within the training side. The split's test samples take no part."""
+        share = self._validation_share
+        splits = inner_splits(
+            replace(self.loop.design, labels=labels), split, share, self.loop.random("inner", *purpose)
+        )
+        tested: list[list[Tested]] = [[] for _ in self.decoder.pipelines]
+        for number, inner in enumerate(splits):
+            for folds, pipeline in zip(tested, self.decoder.pipelines, strict=True):
+                fit = self._fit(pipeline, inner, labels, (*purpose, "inner", number))
+                if len(fit.prepared.rows.test):
+                    folds.append(fit.test(labels)[0])
+        return [float(iteration_score(self.decoder.metrics[0], folds)) if folds else np.nan for folds in tested]

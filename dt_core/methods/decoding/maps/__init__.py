@@ -1,0 +1,1 @@
+"""Decoding at each place of a space."""

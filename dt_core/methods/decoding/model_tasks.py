@@ -1,0 +1,87 @@
+"""Tasks that keep more of a model than its predictions: its file, its saliency, its layers' outputs."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dt_core.job.schema import Settings
+from dt_core.methods.decoding.cross_validation import CrossValidation, Fit
+from dt_core.methods.decoding.saved_model import SavedModel, magnitude_of
+from dt_core.methods.decoding.tasks import FitRecord, FitTask
+from dt_core.models.estimator import Examples
+from dt_core.planning.task import Task
+
+
+@dataclass(frozen=True, eq=False)
+class ModelRecord:
+    loop: int
+    archive: np.ndarray  # the saved file, as bytes
+    warnings: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class InspectedFit(FitRecord):
+    """What was not asked for is empty."""
+
+    archive: np.ndarray
+    saliency: np.ndarray  # summed over test samples: the map and its three checks × classes × features
+    activations: np.ndarray  # test samples × every layer's outputs, side by side
+    widths: list[int]  # of those layers
+
+
+@dataclass(frozen=True)
+class ModelTask(Task):
+    kind, record = "model", ModelRecord
+
+    def run(self, cv: CrossValidation) -> ModelRecord:
+        fit = cv.refit()
+        return ModelRecord(self.loop, _file_of(cv, fit), list(fit.fitted.warnings))
+
+
+@dataclass(frozen=True)
+class InspectedFitTask(FitTask):
+    kind, record = "fit", InspectedFit
+    model: bool  # whether it is saved
+    inspection: str  # a digest of what is looked at, if anything
+
+    def run(self, cv: CrossValidation) -> InspectedFit:
+        fit, record = self.fit_and_record(cv)
+        settings, network = cv.decoder.settings if self.inspection else {}, fit.fitted
+        saliency, layers = np.empty(0), [np.empty((len(record.rows), 0), np.float32)]
+        if self.inspection:
+            from dt_core.models.neural.network import FittedNetwork
+            from dt_core.models.neural.saliency import activations, saliency_sums
+
+            assert isinstance(network, FittedNetwork)
+            test = Examples(fit.prepared.rows.test, record.true)
+            if "saliency" in settings and len(test.rows):
+                saliency = saliency_sums(network, fit.data, test, settings["saliency"])
+            if "activations" in settings and len(test.rows):
+                layers = activations(network, fit.data, test.rows, settings["activations"])
+        file = _file_of(cv, fit) if self.model else np.empty(0, np.uint8)
+        kept: dict[str, Any] = {"saliency": saliency, "activations": np.hstack(layers), "archive": file}
+        return InspectedFit(**vars(record), **kept, widths=[layer.shape[1] for layer in layers])
+
+
+def inspected(task: FitTask, settings: Settings, *, saves: bool) -> FitTask:
+    """The task, or one that keeps what the job asks for. Only the first iteration is inspected."""
+    asked = {key: settings[key] for key in ("saliency", "activations") if key in settings}
+    inspection = hashlib.sha256(repr(asked).encode()).hexdigest()[:8] if asked and not task.iteration else ""
+    return InspectedFitTask(task.loop, task.iteration, task.fold, saves, inspection) if saves or inspection else task
+
+
+def _file_of(cv: CrossValidation, fit: Fit) -> np.ndarray:
+    loop, model = cv.loop, fit.fitted.standalone(fit.data.fold)
+    saved = SavedModel(
+        model=model,
+        target=loop.design.target,
+        layout=loop.part.layout,
+        transforms=fit.prepared.transforms,
+        confound_levels=loop.confound_levels,
+        job=cv.decoder.job,
+        seen=cv.seen(fit.split),
+        magnitude=magnitude_of(cv.matrix),
+    )
+    return np.frombuffer(saved.as_bytes(), np.uint8)

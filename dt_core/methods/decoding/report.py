@@ -1,0 +1,147 @@
+"""What the report says and draws of decoding."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from dt_core.errors import counted, listing
+from dt_core.job.schema import Settings
+from dt_core.methods.decoding.rules import pretrains
+from dt_core.models.architectures import PAPERS
+from dt_core.models.classic.catalogue import CATALOGUE
+from dt_core.models.spec import model_name
+from dt_core.outputs.report_data import is_group
+from dt_core.outputs.wording import Citations, Reference, in_words, series
+from dt_core.report.report import Drawing, Report
+from dt_core.splits.targets import named_target
+from dt_core.steps.fitted import FITTED_STEPS
+from dt_core.steps.scale import Scale
+
+ADEBAYO_2018 = Reference(
+    "Adebayo et al. 2018", "Sanity checks for saliency maps. Advances in Neural Information Processing Systems 31."
+)
+HAUFE_2014 = Reference(
+    "Haufe et al. 2014",
+    "On the interpretation of weight vectors of linear models in multivariate neuroimaging. NeuroImage 87, 96–110.",
+)
+WILLIAMS_2020 = Reference(
+    "Williams et al. 2020",
+    "Paired trial classification: a novel deep learning technique for MVPA. Frontiers in Neuroscience 14, 417.",
+)
+_BALANCING = {"weights": "weighting", "undersample": "undersampling"}
+
+
+class DecodingReport(Report):
+    reads = (*Report.reads, "confusion", "history", "patterns", "saliency", "saliency_checks")
+
+    @property
+    def model_name(self) -> str:
+        """The resolved job has an architecture only as its layers."""
+        return self.data.facts.model or model_name(self.job["model"])
+
+    def question(self) -> str:
+        target, opening = named_target(self.data.settings), self.space.question if self.space else "Can"
+        if target.is_categorical:
+            classes = f" ({listing(self.data.facts.classes, 8)})" if self.data.facts.classes else ""
+            return f"{opening} {target.name}{classes} be decoded?"
+        return f"{opening} {target.name} be predicted?"
+
+    def drawings(self) -> Sequence[Drawing]:
+        from dt_core.methods.decoding.feature_figures import patterns, saliency
+        from dt_core.methods.decoding.fit_figures import confusion, loss, roc
+        from dt_core.report.score_figures import null, predicted, scores, splits
+
+        return scores, null, confusion, roc, predicted, loss, splits, patterns, saliency
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return super().tables() | {"Saliency checks": self.data["saliency_checks"]}
+
+    def concerns(self) -> Iterator[str]:
+        data, settings, scores = self.data, self.data.settings, self.data.scores
+        if settings.get("group_by", "") is None and "train_on" not in settings:
+            yield (
+                'The job says that samples are independent ("group_by": null). If they '
+                "come in runs or subjects, the score is inflated."
+            )
+        yield from super().concerns()
+        if data.metric in ("balanced_accuracy", "auc") and not self.space:
+            margin = 3 * 0.5 / np.sqrt(scores["n"])
+            if n_low := ((scores["value"] < scores["chance"] - margin) & ~is_group(scores)).sum():
+                yield (
+                    f"{counted(n_low, 'score')} fell well below chance. "
+                    "Look for a confound, or labels that are misaligned."
+                )
+        if len(confusion := data["confusion"]):
+            sizes = confusion.groupby("true")["count"].sum()
+            if data.metric == "accuracy" and sizes.max() > 1.5 * sizes.min():
+                yield (
+                    "Classes differ in size, so plain accuracy rewards guessing the largest. Prefer balanced accuracy."
+                )
+            if len(unused := confusion.groupby("predicted")["count"].sum().loc[lambda counts: counts == 0]):
+                yield f"The model never predicted {listing(unused.index, 5)}."
+        if len(checks := data["saliency_checks"]) and (checks.filter(like="size_").median() > 0.5).any():
+            yield "The saliency map is not much larger than its controls, so do not interpret it."
+
+    def about_model(self, cite: Citations) -> Iterator[str]:
+        model, settings = self.data.job["model"], self.data.settings
+        yield f"The attribute {named_target(settings).name} was predicted with {self._model_in_words(cite)}."
+        if model.get("paired"):
+            yield (
+                "It learnt whether two trials were of one class, and classified by similarity "
+                f"(after {cite(WILLIAMS_2020)})."
+            )
+        if "backend_options" in settings:
+            yield from _about_training(model["compile_options"], settings)
+
+    def _model_in_words(self, cite: Citations) -> str:
+        model, words, reference, details = self.data.job["model"], self.model_name, PAPERS.get(self.model_name), ""
+        for role in model.keys() & CATALOGUE.keys():
+            words, details = model_name(model), in_words(model[role]["params"])
+            if entry := CATALOGUE[role].get(words):
+                words, reference = entry.words, entry.reference
+        if "layers" in model:
+            details = f"layers: {listing((layer['layer_type'] for layer in model['layers']), 40)}"
+        asides = [cite(reference) if reference else "", details]
+        return " ".join([words, *(f"({aside})" for aside in asides if aside)])
+
+    def about_fitting(self, cite: Citations) -> Iterator[str]:
+        settings = self.data.settings
+        steps = [*map(FITTED_STEPS.unchecked, settings.get("steps", ())), Scale.of(settings)]
+        if phrases := [phrase for step in steps if (phrase := step.phrase(cite))]:
+            yield f"Only training samples were used for {series(phrases)}."
+        yield from filter(None, (step.sentence() for step in steps))
+        if settings["balance"] in _BALANCING:
+            yield f"Any difference in class size was offset in training by {_BALANCING[settings['balance']]}."
+        if choices := {path.rpartition(".")[2]: values for path, values in settings.get("tune", {}).items()}:
+            yield f"Settings were chosen by cross-validation within each training set ({in_words(choices)})."
+
+    def about_tests(self, cite: Citations) -> Iterator[str]:
+        yield from super().about_tests(cite)
+        if len(self.data["patterns"]):
+            yield f"Weights were turned into activation patterns ({cite(HAUFE_2014)})."
+        if saliency := self.data.settings.get("saliency"):
+            method = saliency["method"].replace("_x_", " × ").replace("_", " ")
+            yield (
+                f"Saliency ({method}) was computed on test samples, beside random weights "
+                f"and shuffled labels ({cite(ADEBAYO_2018)})."
+            )
+
+
+def _about_training(compiled: Settings, settings: Settings) -> Iterator[str]:
+    options, optimizer = settings["backend_options"], compiled["optimizer"]
+    if compiled["optimizer_options"]:
+        optimizer += f" ({in_words(compiled['optimizer_options'])})"
+    monitor, stopping = options["monitor"].replace("val_", "validation "), ""
+    if options["patience"] is not None and (not monitor.startswith("val") or settings.get("validation") != 0):
+        stopping = f", stopping after {options['patience']} without a gain in {monitor}"
+    yield (
+        f"It was trained in Keras with {optimizer}, in batches of {options['batch_size']} "
+        f"for up to {options['epochs']} epochs{stopping}."
+    )
+    if options["augment"]:
+        yield f"Training batches were augmented ({in_words(options['augment'])})."
+    if transfer := dict(settings.get("transfer", {})):
+        source = f"pretrained on every other {settings['loop_over']}" if pretrains(settings) else "from a saved model"
+        del transfer["from"]
+        yield f"Each fit started from weights {source} ({in_words(transfer)})."

@@ -1,0 +1,196 @@
+"""A trained model with its scaling, steps and class names, in one file that holds no pickle.
+
+The file is an ordinary .keras or .skops archive with two more members: delineate.json and delineate.npz.
+"""
+
+import io
+import json
+import tempfile
+import zipfile
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dt_core.data.dataset import Dataset, attribute_table, checked_axes
+from dt_core.data.parts import Layout
+from dt_core.data.selection import value_key
+from dt_core.data.user_code import definitions, split_reference
+from dt_core.errors import InputError, located, log, shape_text
+from dt_core.models.archive import DESCRIPTION, FORMAT_VERSION, read_member
+from dt_core.models.classic.rules import LinearRule
+from dt_core.models.estimator import Prediction
+from dt_core.models.new_data import aligned
+from dt_core.splits.confounds import Levels, confound_matrix
+from dt_core.splits.fingerprints import are_among, fingerprints
+from dt_core.splits.targets import Target, named_target
+from dt_core.steps.fitted import Transform, apply_all, transform_named
+
+_ARRAYS = "delineate.npz"
+_VALUES_AT_ONCE = 2**23
+_OTHER_UNIT = 300  # a factor that no other subject or session would explain
+
+
+def magnitude_of(matrix: np.ndarray) -> float:
+    """0 if there are too few values to tell."""
+    sizes = np.abs(matrix[:: max(1, len(matrix) // 200)].astype(float))
+    sizes = sizes[np.isfinite(sizes)]
+    return float(sizes.mean()) if len(sizes) >= 10 else 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class SavedModel:
+    model: Any  # a LinearRule, a scikit-learn estimator or a Keras model
+    target: Target
+    layout: Layout
+    transforms: list[Transform]  # scaling and the other steps, in order
+    confound_levels: Levels
+    job: dict[str, Any]
+    seen: np.ndarray  # fingerprints of the samples that it learnt from
+    magnitude: float  # their mean absolute value
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        return self.target.classes
+
+    def predict(self, samples: Any, attributes: Any = None) -> np.ndarray:
+        """Each sample's class or value. Samples are unscaled; `attributes` has any confounds."""
+        predicted = self._apply(samples, attributes).labels
+        return np.array(self.classes)[predicted] if self.target.is_categorical else predicted
+
+    def scores(self, samples: Any, attributes: Any = None) -> np.ndarray:
+        """Samples × classes, as in the predictions table."""
+        return self._apply(samples, attributes).scores
+
+    def predictions(self, data: Any) -> pd.DataFrame:
+        """A row per sample of a DTData, whose channels, columns or voxels are matched to the model's."""
+        dataset: Dataset = data.load()
+        samples, attributes = aligned(dataset, self.layout), dataset.attributes
+        prediction = self._apply(samples, attributes)
+        known = are_among(fingerprints(self.layout.columns(samples.reshape(len(samples), -1))), self.seen)
+        if known.any():
+            log.warning(
+                "The model was trained on %d of these samples, so its answers for them prove nothing.", known.sum()
+            )
+        table = pd.DataFrame({"sample": attributes.index})
+        for name in attributes.columns:
+            if name.casefold() == self.target.name.casefold():
+                spelling = {value_key(own): own for own in self.classes}
+                table["true"] = [spelling.get(value_key(value), value) for value in attributes[name]]
+        if "true" not in table:
+            log.info('The data has no "%s", so the predictions are not scored.', self.target.name)
+        table["predicted"] = self.target.decode(prediction.labels)
+        return table.join(pd.DataFrame(prediction.scores, columns=[f"score_{name}" for name in self.classes]))
+
+    def _apply(self, samples: Any, attributes: Any) -> Prediction:
+        samples = np.asarray(samples)
+        if samples.shape[1:] != self.layout.shape:
+            raise InputError(
+                f"the model takes samples × {shape_text(self.layout.shape)}, but got {shape_text(samples.shape)}."
+            )
+        with located("the model removes confounds, and needs them in `attributes`"):
+            confounds = confound_matrix(attribute_table(attributes, samples.shape), self.confound_levels)
+        matrix = self.layout.columns(samples.reshape(len(samples), -1))
+        size = magnitude_of(matrix)
+        if size and self.magnitude and not 1 / _OTHER_UNIT < size / self.magnitude < _OTHER_UNIT:
+            raise InputError(
+                f"these values are about {size:.2g} in size, and the model's were about {self.magnitude:.2g}. "
+                "Bring them to the same unit, such as volts or microvolts."
+            )
+        step = max(1, _VALUES_AT_ONCE // matrix.shape[1])
+        blocks = (slice(start, start + step) for start in range(0, len(matrix), step))
+        answers = [self._answers(matrix[rows].astype(float), confounds[rows]) for rows in blocks]
+        labels, scores = (np.concatenate([getattr(each, name) for each in answers]) for name in ("labels", "scores"))
+        return replace(answers[0], labels=labels, scores=scores)
+
+    def _answers(self, matrix: np.ndarray, confounds: np.ndarray) -> Prediction:
+        matrix = apply_all(self.transforms, matrix, confounds)
+        if not np.isfinite(matrix).all():
+            raise InputError("the samples have NaN or infinite values in features that the model uses.")
+        if isinstance(self.model, LinearRule):
+            return self.model.apply(matrix)
+        if self.job["model"]["backend"] == "keras":
+            from dt_core.models.neural.objective import Objective
+
+            objective = Objective(self.model, self.target, self.job["model"]["compile_options"].get("loss"))
+            inputs = matrix if len(self.model.input_shape) == 2 else self.layout.for_network(matrix)
+            return objective.prediction(self.model.predict(inputs.astype(np.float32), verbose=0))
+        from dt_core.models.classic.general import FittedSklearnEstimator
+
+        return FittedSklearnEstimator(self.model).apply(matrix)
+
+    def as_bytes(self) -> bytes:
+        description = {
+            "format_version": FORMAT_VERSION,
+            "classes": self.classes,
+            "sample_shape": self.layout.shape,
+            "axes": described_axes(self.layout),
+            "transforms": [type(transform).__name__ for transform in self.transforms],
+            "confounds": self.confound_levels,
+            "job": self.job,
+            "magnitude": self.magnitude,
+        }
+        arrays = io.BytesIO()
+        kept: dict[str, Any] = {} if self.layout.kept is None else {"kept": self.layout.kept}
+        fitted = {f"{n}.{key}": value for n, step in enumerate(self.transforms) for key, value in vars(step).items()}
+        np.savez(arrays, **fitted, **kept, seen=self.seen)
+        with tempfile.TemporaryDirectory() as folder:
+            partial = Path(folder, "model.keras")
+            if self.job["model"]["backend"] == "keras":
+                self.model.save(partial)
+            else:
+                import skops.io
+
+                skops.io.dump(_rule_fields(self.model) if isinstance(self.model, LinearRule) else self.model, partial)
+            with zipfile.ZipFile(partial, "a") as archive:
+                archive.writestr(DESCRIPTION, json.dumps(description, default=repr))
+                archive.writestr(_ARRAYS, arrays.getvalue())
+            return partial.read_bytes()
+
+
+def _rule_fields(rule: LinearRule) -> dict[str, Any]:
+    return {"weights": rule.weights, "intercept": rule.intercept, "link": rule.link}
+
+
+def described_axes(layout: Layout) -> dict[str, Any]:
+    return {key: np.asarray(value).tolist() for key, value in vars(layout.axes).items() if value is not None}
+
+
+def load_saved_model(path: Path, description: dict[str, Any], code: Iterable[str | Path] = ()) -> SavedModel:
+    """`code` is the files that define any layers of the user's own. What the model itself names is never run."""
+    arrays = dict(np.load(io.BytesIO(read_member(path, _ARRAYS))))
+    job, shape, transforms = description["job"], tuple(description["sample_shape"]), []
+    for number, kind in enumerate(map(transform_named, description["transforms"])):
+        transforms.append(kind(*(arrays[f"{number}.{field.name}"] for field in fields(kind))))
+    return SavedModel(
+        _load_network(path, job["model"], code) if job["model"]["backend"] == "keras" else _load_classic(path),
+        named_target(job["analysis"], description["classes"]),
+        Layout(shape, arrays.get("kept"), checked_axes(description["axes"], shape)),
+        transforms,
+        description["confounds"],
+        job,
+        arrays["seen"],
+        description["magnitude"],
+    )
+
+
+def _load_network(path: Path, settings: dict[str, Any], code: Iterable[str | Path]) -> Any:
+    from dt_core.models.neural.layers import explaining_keras, keras
+
+    own = {name: value for file in code for name, value in definitions(Path(file).resolve()).items()}
+    for file, name in filter(None, (split_reference(layer["layer_type"]) for layer in settings.get("layers", ()))):
+        if name not in own:
+            raise InputError(f"it has your own layer {name}. Name the file that defines it, as in --code {file}")
+    advice = "Layers of your own need --code, and a Lambda cannot be loaded: make it a subclass of Layer. "
+    with explaining_keras("" if "layers" in settings else advice):
+        return keras.saving.load_model(path, own, compile=False, safe_mode=True)
+
+
+def _load_classic(path: Path) -> Any:
+    from dt_core.models.classic.skops_files import load_estimator
+
+    model = load_estimator(path)
+    return LinearRule(**model) if isinstance(model, dict) else model

@@ -1,0 +1,84 @@
+"""What decoding adds to a sub-analysis: the inputs of its steps, and the weights that a network starts from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dt_core.data.atlas import regions_of
+from dt_core.data.dataset import complete_column
+from dt_core.data.parts import Layout
+from dt_core.errors import located
+from dt_core.job.schema import Settings
+from dt_core.methods.decoding.pipelines import Pipeline
+from dt_core.models.estimator import InitialWeights
+from dt_core.names import as_list
+from dt_core.planning.subanalysis import SubAnalysis, lay_out
+from dt_core.planning.subsets import Subset
+from dt_core.spaces.places import NO_FEATURE
+from dt_core.splits.confounds import Levels, confound_levels, confound_matrix
+from dt_core.splits.feasibility import check_split
+from dt_core.splits.leaks import check_confounds
+from dt_core.splits.schemes import inner_splits
+from dt_core.steps.fitted import StepInputs, layout_after
+
+_PLACES_AT_ONCE = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class DecodingSubAnalysis(SubAnalysis):
+    step_inputs: StepInputs
+    confound_levels: Levels
+    initial_weights: InitialWeights | None = None
+
+    def arrays_read(self) -> list[np.ndarray | None]:
+        weights = self.initial_weights.values if self.initial_weights else None
+        return [self.step_inputs.regions, weights, *super().arrays_read()]
+
+    def model_layout(self, pipeline: Pipeline) -> Layout:
+        """What the model sees, after the steps. In a map, steps could ask too much of the smallest place."""
+        layout, places = self.part.layout, self.places
+        if places is not None:
+            place = len(places) // 2
+            if not pipeline.only_scales or pipeline.estimator.is_network:
+                starts = range(0, len(places), _PLACES_AT_ONCE)
+                sizes = [(places.members(start, start + _PLACES_AT_ONCE) != NO_FEATURE).sum(axis=1) for start in starts]
+                place = int(np.argmin(np.concatenate(sizes)))
+            layout = places.layout_at(place)
+        n_train = min(len(split.train) for folds in self.splits for split in folds)
+        with located("analysis.scaling_per" if pipeline.only_scales else "analysis.steps"):
+            return layout_after(pipeline.steps, layout, self.step_inputs, n_train)
+
+
+def lay_out_decoding(index: int, subset: Subset, settings: Settings, pipelines: list[Pipeline]) -> DecodingSubAnalysis:
+    loop = lay_out(index, subset, settings, needs_validation=pipelines[0].estimator.needs_validation)
+    part, steps = loop.part, [step for pipeline in pipelines for step in pipeline.steps]
+    with located("analysis.steps"):
+        levels = confound_levels(part.attributes, [name for step in steps for name in step.confounds], loop.roles)
+        owners = np.array([name for name, categories in levels.items() for _ in categories or [name]])
+        inputs = StepInputs(
+            loop.design.target,
+            confound_matrix(part.attributes, levels),
+            {name: owners == name for name in levels},
+            _pseudo_trial_cells(loop, settings),
+            regions_of(subset.atlases[""], part.layout)[0] if subset.atlases and loop.places is None else None,
+        )
+        if levels:
+            is_linear = all(pipeline.estimator.is_linear for pipeline in pipelines)
+            check_confounds(part, loop.design, inputs.confounds, linear=is_linear)
+    if (size := max(step.trials_per_sample for step in steps)) > 1:
+        for split in (split for folds in loop.splits for split in folds):
+            check_split(split, loop.design, size, inputs.cells)
+    with located("analysis.tune"):
+        for split in loop.splits[0] if len(pipelines) > 1 else ():
+            inner_splits(loop.design, split, loop.scheme.validation_share, loop.random("check"))
+    return DecodingSubAnalysis(**vars(loop), step_inputs=inputs, confound_levels=levels)
+
+
+def _pseudo_trial_cells(loop: SubAnalysis, settings: Settings) -> np.ndarray:
+    """Trials of different subjects, or that are scored apart, are never averaged together."""
+    names = [*loop.roles.subjects, *as_list(settings.get("score_by"))]
+    if not names or "steps" not in settings:
+        return np.zeros(len(loop.design.labels), np.intp)
+    codes = np.column_stack([pd.factorize(complete_column(loop.part.attributes, name))[0] for name in names])
+    return np.unique(codes, axis=0, return_inverse=True)[1].ravel()

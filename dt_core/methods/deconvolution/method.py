@@ -1,0 +1,66 @@
+"""Continuous-time deconvolutional regression (CDR): how responses follow events that overlap in time."""
+
+from collections.abc import Collection, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from dt_core.errors import InputError
+from dt_core.job.rules import resolve_inference, resolve_metric, resolve_scheme
+from dt_core.job.schema import Settings, method_keys
+from dt_core.methods.base import AnalysisSpec, Method, parts_of
+from dt_core.methods.deconvolution.plan import DeconvolutionPlan
+from dt_core.methods.deconvolution.report import DeconvolutionReport
+from dt_core.methods.deconvolution.result import DeconvolutionResult
+from dt_core.methods.deconvolution.saved_model import SavedDeconvolution
+from dt_core.methods.deconvolution.spec import DeconvolutionSpec
+from dt_core.methods.deconvolution.subanalysis import lay_out_timeline
+from dt_core.outputs.output import Output
+from dt_core.planning.subanalysis import plan_each
+from dt_core.planning.subsets import cut_subsets
+from dt_core.results.outputs import loop_output, write_model
+from dt_core.splits.roles import Roles
+from dt_core.splits.targets import Continuous
+
+_METRICS = method_keys()["deconvolution"]["metrics"]
+
+
+class Deconvolution(Method[DeconvolutionPlan]):
+    name, version, report_type = "deconvolution", 1, DeconvolutionReport
+
+    def resolve(self, spec: AnalysisSpec) -> Settings:
+        settings = dict(spec.settings)
+        resolve_metric(settings, _METRICS, "a formula")
+        resolve_scheme(settings)
+        resolve_inference(settings)
+        if "fold_models" in spec.file_types:
+            raise InputError('output: a formula\'s folds are not saved. Ask for "trained_model".')
+        DeconvolutionSpec.of(spec.model, settings.get("ablate", ()))
+        return settings
+
+    def plan(self, spec: AnalysisSpec, settings: Settings) -> DeconvolutionPlan:
+        parts, model = list(parts_of(spec)), DeconvolutionSpec.of(spec.model)
+        if parts[0].layout.axes.events is None:
+            raise InputError('data: a formula needs events and responses. Use "loader": "time_series".')
+        if "time" not in parts[0].attributes or spec.data.resolved().get("prepare"):
+            raise InputError('data: the responses need a "time" attribute, and take transforms in place of "prepare".')
+        # Splits need no target, and every response has a time.
+        subsets = cut_subsets({part: Roles.of(part.attributes) for part in parts}, Continuous("time"), settings)[0]
+        loops = plan_each(subsets, settings, partial(lay_out_timeline, settings=settings, spec=model))
+        metrics = sorted(_METRICS, key=lambda metric: metric != settings["metric"])
+        job = spec.job({"backend": "cdr", **spec.model}, settings)
+        return DeconvolutionPlan(spec.name, job, loops, metrics, self.name, model)
+
+    def result(self, spec: AnalysisSpec, plan: DeconvolutionPlan, records: list[Any]) -> DeconvolutionResult:
+        return DeconvolutionResult(plan, records, spec.inputs())
+
+    def outputs(self, plan: DeconvolutionPlan, types: Collection[str]) -> Iterator[Output]:
+        yield from super().outputs(plan, types)
+        for loop in plan.loops if "trained_model" in types else ():
+            yield loop_output(plan, loop, "trained_model.cdr", partial(write_model, (loop.index,)))
+
+    def load_model(self, path: Path, description: Settings, code: Iterable[str | Path]) -> SavedDeconvolution:
+        return SavedDeconvolution(description)
+
+
+METHOD = Deconvolution()

@@ -1,0 +1,62 @@
+"""What the report says and draws of a deconvolution."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from dt_core.outputs.wording import Citations, Reference, p_text, series
+from dt_core.report.report import Drawing, Report
+from dt_core.report.verdict import MOST_LINES
+from dt_core.stats.inference import ALPHA
+
+SHAIN_2021 = Reference(
+    "Shain & Schuler 2021",
+    "Continuous-time deconvolutional regression for psycholinguistic modeling. Cognition 215, 104735.",
+)
+
+
+class DeconvolutionReport(Report):
+    reads = (*Report.reads, "irf", "irf_surface", "coefficients", "ablation")
+    test, model_name = "permutation test against a constant", "deconvolution"
+
+    def question(self) -> str:
+        return f"How does {self.job['model']['formula'].partition('~')[0].strip()} respond to events over time?"
+
+    def answers(self) -> Iterator[str]:
+        yield from super().answers()
+        ablation = self.data["ablation"]
+        for row in ablation[:MOST_LINES].to_dict("records"):
+            helps = "improves" if row["p_holm"] <= ALPHA else "does not clearly improve"
+            whose = f" of {row['response']}" if ablation["response"].nunique() > 1 else ""
+            whose += f" for {row['loop']}" if row["loop"] != "all" else ""
+            yield f"{row['term']} {helps} the held-out fit{whose} (corrected {p_text(row['p_holm'])})."
+
+    def highlights(self) -> Iterator[pd.DataFrame]:
+        if len(self.data["ablation"]):
+            yield self.data["ablation"]
+
+    def drawings(self) -> Sequence[Drawing]:
+        from dt_core.methods.deconvolution.figures import impulse_responses, surfaces
+        from dt_core.report.score_figures import predicted, scores, splits
+
+        return impulse_responses, surfaces, scores, predicted, splits
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        if len(coefficients := self.data["coefficients"]):
+            coefficients = coefficients[~coefficients["level"].str.contains("=")]  # not each subject's own
+        return {"Tests of predictors": self.data["ablation"], "Coefficients": coefficients} | super().tables()
+
+    def about_model(self, cite: Citations) -> Iterator[str]:
+        model = self.job["model"]
+        yield (
+            f"A continuous-time deconvolutional regression ({cite(SHAIN_2021)}) with {model['distribution']} errors "
+            f"was fitted by penalised maximum likelihood, with the formula {model['formula']}."
+        )
+
+    def about_tests(self, cite: Citations) -> Iterator[str]:
+        yield from super().about_tests(cite)
+        if names := self.data.settings.get("ablate"):
+            yield (
+                f"Each of {series(names)} was tested by refitting without it, and swapping the two models' held-out "
+                "log-likelihoods over whole groups, with Holm's correction."
+            )

@@ -1,0 +1,1 @@
+"""What learns from samples: classic models and networks, behind one contract."""

@@ -1,0 +1,88 @@
+"""The general backend: a fresh clone of any scikit-learn estimator for every fit."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.svm import SVC, LinearSVC, LinearSVR, NuSVC
+from sklearn.utils.validation import has_fit_parameter
+
+from dt_core.errors import InputError
+from dt_core.models.estimator import Estimator, Fitted, Prediction, TrainingData, two_class_scores
+from dt_core.models.fold import Fold
+
+
+class SklearnEstimator(Estimator):
+    # Warning filters and liblinear's random numbers belong to the whole process.
+    thread_safe = False
+
+    def __init__(self, template: Any, *, classifies: bool) -> None:
+        if not (is_classifier if classifies else is_regressor)(template):
+            raise InputError(f"{type(template).__name__} is not a {'classifier' if classifies else 'regressor'}.")
+        self._template = template
+        self._name = type(template).__name__
+        params = template.get_params()
+        self.is_linear = (
+            isinstance(template, LinearSVC | LinearSVR | LinearDiscriminantAnalysis)
+            or (type(template).__module__.startswith("sklearn.linear_model") and "estimator" not in params)
+            or (hasattr(type(template), "coef_") and params.get("kernel") == "linear")
+        )
+        self.takes_weights = has_fit_parameter(template, "sample_weight")
+        if any(key.endswith(("class_weight", "priors")) and value is not None for key, value in params.items()):
+            self.auto_balance = "none"  # the user has chosen
+        elif isinstance(template, SVC | LinearSVC | NuSVC) or not self.takes_weights:
+            self.auto_balance = "undersample"
+        self._unseeded = [key for key, value in params.items() if key.endswith("random_state") and value is None]
+
+    def fit(self, data: TrainingData) -> Fitted:
+        estimator = clone(self._template).set_params(**dict.fromkeys(self._unseeded, data.seed))
+        train = data.train
+        options = {} if train.weights is None else {"sample_weight": train.weights}
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            try:
+                estimator.fit(data.fold.matrix(train.rows), train.labels, **options)
+            except (ValueError, TypeError, NotImplementedError) as error:
+                raise InputError(f"model: {self._name} refuses its parameters or this data. {error}") from error
+        return FittedSklearnEstimator(estimator, tuple(dict.fromkeys(map(self._describe, caught))))
+
+    def _describe(self, warning: warnings.WarningMessage) -> str:
+        if issubclass(warning.category, ConvergenceWarning):
+            return f"{self._name} did not converge. Scale the data, regularise more, or raise max_iter."
+        return f"{self._name}: {' '.join(str(warning.message).split())}"
+
+
+@dataclass(eq=False)
+class FittedSklearnEstimator(Fitted):
+    estimator: Any
+    warnings: tuple[str, ...] = ()
+
+    def apply(self, matrix: np.ndarray) -> Prediction:
+        estimator, labels = self.estimator, self._labels_of(matrix)
+        if is_regressor(estimator):
+            return Prediction(labels.astype(float), np.empty((len(labels), 0)))
+        if hasattr(estimator, "predict_proba"):
+            return Prediction(labels, estimator.predict_proba(matrix), are_probabilities=True)
+        if hasattr(estimator, "decision_function") and getattr(estimator, "decision_function_shape", "") != "ovo":
+            return Prediction(labels, two_class_scores(estimator.decision_function(matrix).reshape(len(labels), -1)))
+        return Prediction(labels, np.eye(len(estimator.classes_))[labels])
+
+    def predict(self, fold: Fold, rows: np.ndarray) -> Prediction:
+        return self.apply(fold.matrix(rows))
+
+    def labels(self, fold: Fold, rows: np.ndarray) -> np.ndarray:
+        return self._labels_of(fold.matrix(rows))
+
+    def _labels_of(self, matrix: np.ndarray) -> np.ndarray:
+        try:
+            return np.ravel(self.estimator.predict(matrix))
+        except ValueError as error:
+            name = type(self.estimator).__name__
+            raise InputError(f"model: {name} cannot predict with these parameters. {error}") from error
+
+    def standalone(self, fold: Fold) -> Any:
+        return self.estimator

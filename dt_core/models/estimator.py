@@ -1,0 +1,136 @@
+"""The contract between the one fold loop and every backend."""
+
+import threading
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dt_core.data.parts import Layout
+from dt_core.models.fold import Fold
+from dt_core.splits.targets import Target
+
+History = dict[str, list[float]]
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    rows: np.ndarray
+    labels: np.ndarray  # per row: a class's number, or a value
+    weights: np.ndarray | None = None  # per row; None is all ones
+
+    def costs(self, cost: float) -> np.ndarray:
+        """Of each row's loss, in the labels' shape."""
+        return cost * (np.ones(self.labels.shape) if self.weights is None else self.weights)
+
+    def take(self, chosen: np.ndarray) -> Examples:
+        return Examples(self.rows[chosen], self.labels[chosen], None if self.weights is None else self.weights[chosen])
+
+    def by_class(self) -> Examples:
+        return self.take(np.argsort(self.labels, kind="stable"))
+
+
+@dataclass(frozen=True, eq=False)
+class InitialWeights:
+    """A trained network's weights, for another to begin from."""
+
+    values: np.ndarray  # all of them, end to end
+    shapes: list[list[list[int]]]  # by layer, then by weight
+    same_target: bool
+    seen: np.ndarray  # fingerprints of the samples that they were learnt from
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    """Everything that one fit may see. Test samples and their labels are not in it."""
+
+    fold: Fold
+    train: Examples
+    validation: Examples
+    target: Target
+    seed: int
+    cancelled: threading.Event = field(default_factory=threading.Event)
+    initial_weights: InitialWeights | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    labels: np.ndarray
+    scores: np.ndarray  # samples × classes; higher is likelier
+    are_probabilities: bool = False
+
+
+class Fitted(ABC):
+    """A trained model."""
+
+    warnings: tuple[str, ...] = ()
+    history: History | None = None
+
+    @abstractmethod
+    def predict(self, fold: Fold, rows: np.ndarray) -> Prediction: ...
+
+    def labels(self, fold: Fold, rows: np.ndarray) -> np.ndarray:
+        """For a model that can spare itself the scores."""
+        return self.predict(fold, rows).labels
+
+    @abstractmethod
+    def standalone(self, fold: Fold) -> Any:
+        """The model apart from its training data: a LinearRule, a scikit-learn estimator or a Keras model."""
+
+
+class Estimator(ABC):
+    """A recipe for fresh models."""
+
+    is_network = False
+    needs_validation = False
+    auto_balance = "weights"
+    takes_weights = True
+    thread_safe = True
+    is_linear = False
+    shares_work = False  # between label sets, in predict_label_sets
+
+    @property
+    def device(self) -> str:
+        return "CPU"
+
+    @abstractmethod
+    def fit(self, data: TrainingData) -> Fitted: ...
+
+    def predict_label_sets(self, data: TrainingData, rows: np.ndarray) -> Prediction | None:
+        """As `fit` and `predict` for each label set along the first axis of the data's labels and weights.
+
+        A weight of 0 leaves a sample out. None says that there is nothing to share on this data.
+        """
+        return None
+
+    def check(self, layout: Layout, target: Target) -> list[tuple[str, str, int]]:
+        """Refuse data that the model cannot take. A network lists its layers: name, output shape, parameters."""
+        return []
+
+    def check_parts(
+        self, layout: Layout, target: Target, weights: InitialWeights | None, layer_names: list[str]
+    ) -> None:
+        """Refuse weights that do not fit a network's layers, and names that none of them has."""
+
+    def gpus(self) -> list[str]:
+        """Those that it would train on, as CUDA_VISIBLE_DEVICES names them."""
+        return []
+
+    def release(self) -> None:
+        """Free whatever was kept between fits."""
+
+
+def two_class_scores(decision: np.ndarray) -> np.ndarray:
+    """One column of evidence for the second class, as a column per class."""
+    if decision.shape[-1] > 1:
+        return decision
+    scores = np.empty((2, *decision.shape[:-1]))  # each class's scores stay adjacent
+    np.negative(decision[..., 0], out=scores[0, ...])
+    scores[1] = decision[..., 0]
+    return np.moveaxis(scores, 0, -1)
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)

@@ -1,0 +1,1 @@
+"""What results are made of: tables, images and figures, with typed facts beside them."""

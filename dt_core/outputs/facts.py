@@ -1,0 +1,43 @@
+"""What a report must know of a result beyond its job and tables. The metadata table holds it, a row to a fact."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Self
+
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Facts:
+    version: str = ""  # of the toolbox
+    model: str = ""
+    classes: list[str] = field(default_factory=list)
+    affine: list[list[float]] | None = None
+    permutations: int = 0  # of the first loop value
+    permuted: str = ""  # what they moved, as a phrase
+    holdout_look: int = 0  # 1 for the first test on a holdout
+    warnings: list[str] = field(default_factory=list)
+
+    def rows(self) -> Iterator[tuple[str, object]]:
+        yield "delineate-toolbox", self.version
+        for key in ("model", "affine", "permutations", "permuted", "holdout_look"):
+            if value := getattr(self, key):
+                yield key, value
+        yield from ((f"class_{number}", name) for number, name in enumerate(self.classes))
+        yield from (("warning", warning) for warning in self.warnings)
+
+    @classmethod
+    def from_table(cls, metadata: pd.DataFrame) -> Self:
+        rows = [(key, str(value)) for key, value in metadata.itertuples(index=False)]
+        values = dict(rows)
+        return cls(
+            version=values.get("delineate-toolbox", ""),
+            model=values.get("model", ""),
+            classes=[value for key, value in rows if key.startswith("class_")],
+            affine=json.loads(values.get("affine", "null")),
+            permutations=int(values.get("permutations", 0)),
+            permuted=values.get("permuted", ""),
+            holdout_look=int(values.get("holdout_look", 0)),
+            warnings=[value for key, value in rows if key == "warning"],
+        )

@@ -1,0 +1,137 @@
+"""Figures of where and when: time courses, generalisation, regions and searchlights."""
+
+import numpy as np
+import pandas as pd
+
+from dt_core.outputs.figure import BLUE, GREY, RED, Figure, first_few, name_ticks, panels
+from dt_core.outputs.report_data import ReportData, by_tags, is_group
+from dt_core.outputs.volumes import extent_of, fit_bar, on_grid, outline, slices
+from dt_core.stats.scoring import goodness
+
+_MOST_VOLUMES = 4
+
+
+def _marked(data: ReportData, table: pd.DataFrame, marks: str, *, clusters: bool = True) -> tuple[pd.DataFrame, str]:
+    """The table with a column `passes`, and a sentence that says what the marks mean."""
+    has_group = is_group(table).any()
+    alpha = (data.settings.get("group_test") or {}).get("alpha", 0.05) if has_group else 0.05
+    passing = "the group's significant clusters" if has_group and clusters else "places that pass the corrected test"
+    note = f" {marks} mark {passing} (p ≤ {alpha:g})." if table["p"].notna().any() else ""
+    return table.assign(passes=table["p"] <= alpha), note
+
+
+def _shown(table: pd.DataFrame) -> dict[str, tuple[pd.DataFrame, pd.DataFrame]]:
+    """Each map to draw, with the loop values' maps that it is the mean of."""
+    if not is_group(table).any():
+        return {name: (rows, rows[:0]) for name, rows in by_tags(table, "loop").items()}
+    shown = {}
+    for name, rows in by_tags(table).items():
+        for group, own in rows[is_group(rows)].groupby("loop", sort=False):
+            scored = str(group).removeprefix("group")
+            members = rows[~is_group(rows) & rows["loop"].astype(str).str.endswith(scored)]
+            shown[", ".join(filter(None, [name, scored[1:]]))] = (own, members)
+    return shown
+
+
+def _chance(data: ReportData, rows: pd.DataFrame) -> float:
+    keys = rows.columns.intersection(["loop", "contrast", "direction"])
+    own = data.scores[(data.scores[keys].astype(str) == rows[keys].iloc[0].astype(str)).all(axis=1)]
+    return float(own["chance"].iloc[0])
+
+
+def time_course(data: ReportData, table: pd.DataFrame, remark: str = "") -> Figure:
+    from scipy.special import stdtrit
+
+    table, note = _marked(data, table, "Bars")
+    shown = _shown(table)
+    figure, grid = panels(list(shown), (7.0, 3.2), sharex=True, sharey=True)
+    caption = "The score at each time."
+    for axes, (rows, members) in zip(grid, shown.values(), strict=False):
+        times, values = rows["time"].to_numpy(), rows["value"].to_numpy()
+        if len(members):
+            each = (
+                members.assign(time=members["time"].round(6))
+                .pivot_table("value", "time", "loop")
+                .reindex(times.round(6))
+            )
+            axes.plot(times, each.iloc[:, :40], color=GREY, alpha=0.3, linewidth=0.6)
+            margin = each.sem(axis=1) * (stdtrit(each.shape[1] - 1, 0.975) if each.shape[1] > 4 else 1)
+            axes.fill_between(times, values - margin, values + margin, color=BLUE, alpha=0.25, linewidth=0)
+            band = "its 95% interval" if each.shape[1] > 4 else "one standard error"
+            caption = f"The mean of {data.units(each.shape[1])}, with {band} shaded; thin lines are single ones."
+        axes.plot(times, values, color=BLUE)
+        axes.axhline(_chance(data, rows), color=GREY, linestyle="--", linewidth=1)
+        half, passing = (extent_of(times, times)[1] - times[-1]), times[rows["passes"]]
+        axes.hlines(
+            np.full(len(passing), 0.02),
+            passing - half,
+            passing + half,
+            RED,
+            linewidth=4,
+            transform=axes.get_xaxis_transform(),
+        )
+        axes.margins(x=0, y=0.1)
+    figure.supxlabel("Time (s)", fontsize=9)
+    figure.supylabel(data.metric_label, fontsize=9)
+    edges = " A cluster's edges are not onsets." if len(members) and table["passes"].any() else ""
+    return Figure(
+        "time_course", "Over time", f"{caption} Dashes are chance.{remark}{note}{edges}{first_few(len(shown))}", figure
+    )
+
+
+def generalisation(data: ReportData) -> Figure:
+    table, note = _marked(data, data["map"], "Outlines")
+    shown = _shown(table)
+    figure, grid = panels(list(shown), (5.4, 4.2))
+    for axes, (rows, _) in zip(grid, shown.values(), strict=False):
+        cells, chance = rows.pivot(index="train_time", columns="test_time"), _chance(data, rows)
+        values = cells["value"]
+        tested = values.columns.to_numpy()
+        trained = values.index.to_numpy()
+        limit = (rows["value"] - chance).abs().max()
+        scale = {"cmap": "RdBu_r", "vmin": chance - limit, "vmax": chance + limit}
+        image = axes.imshow(values.to_numpy(float), origin="lower", extent=extent_of(tested, trained), **scale)
+        outline(axes, cells["passes"].eq(True).to_numpy(), tested, trained)
+        axes.set(xlabel="Tested at (s)", ylabel="Trained at (s)")
+        fit_bar(figure.colorbar(image, ax=axes, label=data.metric_label, shrink=0.8), values, chance)
+    caption = f"Each time's model, tested at every time. White is chance.{note}{first_few(len(shown))}"
+    return Figure("generalisation", "Across time", caption, figure)
+
+
+def by_name(data: ReportData, place: str) -> Figure:
+    table, note = _marked(data, data["map"], "Stars", clusters=False)
+    shown = _shown(table)
+    figure, grid = panels(list(shown), (4.6 if table[place].nunique() < 12 else 9.6, 3.2), sharey=True)
+    for axes, (rows, members) in zip(grid, shown.values(), strict=False):
+        places, own = np.arange(len(rows)), pd.Index(rows[place]).get_indexer(pd.Index(members[place]))
+        axes.plot(own[own >= 0] + 0.15, members["value"][own >= 0], ".", color=GREY, alpha=0.5, markersize=4)
+        axes.plot(places, rows["value"], "o", color=BLUE)
+        axes.plot(
+            places[rows["passes"]],
+            np.full(rows["passes"].sum(), 0.97),
+            "*",
+            color=RED,
+            transform=axes.get_xaxis_transform(),
+        )
+        axes.axhline(_chance(data, rows), color=GREY, linestyle="--", linewidth=1)
+        name_ticks(axes.xaxis, rows[place].tolist(), 64)
+        axes.set(xlabel=place.capitalize(), ylabel=data.metric_label, ymargin=0.15, xlim=(-0.5, len(rows) - 0.5))
+    dots = f" Small dots are each {data.unit}." if len(members) else ""
+    return Figure(f"{place}s", f"By {place}", f"Dashes are chance.{dots}{note}{first_few(len(shown))}", figure)
+
+
+def searchlight(data: ReportData) -> Figure:
+    table, note = _marked(data, data["map"], "Outlines")
+    shown = dict(list(_shown(table).items())[:_MOST_VOLUMES])
+    own = [rows.set_index(["x", "y", "z"])[["value", "passes"]] for rows, _ in shown.values()]
+    if data.settings.get("group_test", {}) is None:  # their grids may differ
+        own, shown = own[:1], dict(list(shown.items())[:1])
+    joined = pd.concat(own, axis=1).set_axis([str(n) for n in range(2 * len(own))], axis=1)
+    volumes, coordinates = on_grid(joined.reset_index(), list(joined), data)
+    best = goodness(data.metric, volumes[::2])
+    chance = _chance(data, next(iter(shown.values()))[0])
+    figure = slices(volumes[::2], coordinates, list(shown), data.metric_label, "mm", chance, volumes[1::2] == 1, best)
+    caption = (
+        f"Slices through each map's peak, with left on the left. White is chance, and grey is outside the mask.{note}"
+    )
+    return Figure("searchlight", "Searchlight", caption, figure)

@@ -1,0 +1,101 @@
+"""What a report is made from, whether the result is in memory or in files."""
+
+import copy
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import pandas as pd
+
+from dt_core.errors import InputError, counted
+from dt_core.job.reading import set_path
+from dt_core.job.schema import Settings
+from dt_core.outputs.facts import Facts
+from dt_core.stats.scoring import GROUP, METRIC_NAMES
+
+TAGS = ("contrast", "direction", "response")
+_PLAIN_UNITS = ("subject", "participant", "patient", "session", "run")
+
+
+@dataclass(frozen=True, eq=False)
+class ReportData:
+    name: str
+    job: Settings
+    read: Callable[[str], pd.DataFrame | None]
+    _tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        """Empty if the result has no such table."""
+        if name not in self._tables:
+            self._tables[name] = pd.DataFrame() if (table := self.read(name)) is None else table
+        return self._tables[name]
+
+    @cached_property
+    def facts(self) -> Facts:
+        return Facts.from_table(self["metadata"])
+
+    @property
+    def settings(self) -> Settings:
+        return self.job.get("analysis", {})
+
+    @property
+    def job_as_run(self) -> Settings:
+        """With no value standing where `tune` chose one."""
+        job = copy.deepcopy(self.job)
+        for path in self.settings.get("tune", ()):
+            with suppress(InputError):
+                set_path(job, path, "tuned")
+        return job
+
+    @property
+    def metric(self) -> str:
+        return self["summary"]["metric"].iloc[0]
+
+    @property
+    def metric_label(self) -> str:
+        return METRIC_NAMES[self.metric][0].upper() + METRIC_NAMES[self.metric][1:]
+
+    @property
+    def unit(self) -> str:
+        """What the loop values are."""
+        return self.settings.get("score_by") or self.settings.get("loop_over") or "loop value"
+
+    def units(self, count: int) -> str:
+        return counted(count, self.unit) if self.unit in _PLAIN_UNITS else f"{count} values of {self.unit}"
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        return self["summary"][self["summary"]["metric"] == self.metric]
+
+    @property
+    def headline(self) -> pd.DataFrame:
+        """The rows across loop values if there are any, and the mean of two directions first."""
+        across = self.scores[is_group(self.scores)]
+        rows = across if len(across) else self.scores
+        return (
+            rows.sort_values("direction", key=lambda names: names != "mean", kind="stable")
+            if "direction" in rows
+            else rows
+        )
+
+    @property
+    def headline_parts(self) -> dict[str, pd.DataFrame]:
+        return by_tags(self.headline, "loop") if self.headline["loop"].nunique() > 1 else by_tags(self.headline)
+
+
+def is_group(table: pd.DataFrame) -> pd.Series:
+    return table["loop"].astype(str).str.fullmatch(f"{GROUP}(/.*)?")
+
+
+def tags_of(table: pd.DataFrame) -> list[str]:
+    return [name for name in TAGS if name in table]
+
+
+def by_tags(table: pd.DataFrame, *also: str) -> dict[str, pd.DataFrame]:
+    """The table cut by contrast, direction and response, under a label for each part."""
+    if not (names := [*also, *tags_of(table)]):
+        return {"": table} if len(table) else {}
+    return {
+        ", ".join(str(part) for part in key if part != "all"): rows for key, rows in table.groupby(names, sort=False)
+    }

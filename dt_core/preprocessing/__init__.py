@@ -1,1 +1,0 @@
-"""From samples to what a model sees, fitted on training samples only."""

@@ -1,0 +1,97 @@
+"""The sentences of a methods paragraph that every method shares."""
+
+from collections.abc import Iterator
+
+from dt_core.errors import counted
+from dt_core.names import as_list
+from dt_core.outputs.report_data import ReportData, is_group
+from dt_core.outputs.wording import Citations, Reference, in_words, series
+from dt_core.spaces.base import space_of
+from dt_core.stats.scoring import METRIC_NAMES
+from dt_core.steps.preparing import PREPARE_STEPS
+
+ALLEFELD_2016 = Reference(
+    "Allefeld et al. 2016",
+    "Valid population inference for information-based imaging: from the second-level t-test to prevalence inference. "
+    "NeuroImage 141, 378–392.",
+)
+KUNTZELMAN_2021 = Reference(
+    "Kuntzelman et al. 2021",
+    "Deep-learning-based multivariate pattern analysis (dMVPA): a tutorial and a toolbox. Frontiers in Human "
+    "Neuroscience 15, 638052.",
+)
+MARIS_2007 = Reference(
+    "Maris & Oostenveld 2007",
+    "Nonparametric statistical testing of EEG- and MEG-data. Journal of Neuroscience Methods 164, 177–190.",
+)
+PHIPSON_2010 = Reference(
+    "Phipson & Smyth 2010",
+    "Permutation p-values should never be zero. Statistical Applications in Genetics and Molecular Biology 9, 39.",
+)
+
+
+def about_data(data: ReportData, cite: Citations) -> Iterator[str]:
+    toolbox, section = f"delineate-toolbox {data.facts.version}".strip(), data.job["data"]
+    yield f"Data were analysed with {toolbox}, a successor to DeLINEATE ({cite(KUNTZELMAN_2021)})."
+    if phrases := [PREPARE_STEPS.unchecked(step).phrase() for step in section.get("prepare", ())]:
+        yield f"They were {series(phrases)}."
+    if "select" in section:
+        yield f"Samples were selected by their attributes ({in_words(section['select'])})."
+
+
+def about_splits(data: ReportData, cite: Citations) -> Iterator[str]:
+    settings = data.settings
+    if space := space_of(settings):
+        yield f"This was done {space.phrase(cite)}."
+    if "holdout" in settings and not settings.get("confirm"):
+        yield f"A holdout ({in_words(settings['holdout'])}) was set aside and not used."
+    if contrasts := settings.get("contrasts"):
+        sets = "pair of classes" if contrasts == "pairwise" else f"set of classes ({in_words(contrasts)})"
+        yield f"Each {sets} was analysed separately, with no correction between them."
+    within = f" within each {settings['loop_over']}" if "loop_over" in settings else ""
+    repeats = f", repeated {settings['nits']} times" if settings["nits"] > 1 else ""
+    yield f"Performance was measured as {METRIC_NAMES[data.metric]}{within}, {_scheme(data)}{repeats}."
+
+
+def _scheme(data: ReportData) -> str:
+    settings = data.settings
+    groups, kind = " and ".join(as_list(settings.get("group_by"))), settings["xval_type"]
+    if settings.get("confirm"):
+        use = "had been tested on before" if data.facts.holdout_look > 1 else "exploration had not used"
+        return f"on a holdout ({in_words(settings['holdout'])}) that {use}"
+    if kind == "leave_one_group_out":
+        return f"by leaving out one {groups} at a time"
+    if kind == "cross_decode":
+        scheme = f"by training on {in_words(settings['train_on'])} and testing on {in_words(settings['test_on'])}"
+        if settings.get("both_directions"):
+            scheme += ", and the reverse"
+        return f"{scheme}, leaving out one {groups} at a time" if groups else scheme
+    if kind == "kfold":
+        scheme = f"by {settings['folds']}-fold cross-validation"
+    else:
+        shares = "/".join(f"{share:g}" for share in settings["train_val_test"])
+        unused = "" if "backend_options" in settings else " (unused)"
+        scheme = f"on a random {shares}% split for training, validation{unused} and test"
+    return f"{scheme}, with no {groups} divided" if groups else scheme
+
+
+def about_tests(data: ReportData, cite: Citations) -> Iterator[str]:
+    settings, facts, space = data.settings, data.facts, space_of(data.settings)
+    if "permutations" in settings:
+        count = counted(facts.permutations or settings["permutations"]["n"], "permutation")
+        moved = f", with {facts.permuted}" if facts.permuted else ""
+        corrected = ", corrected over the map by the maximum statistic" if space else ""
+        yield f"The whole analysis was rerun under {count}{moved} ({cite(PHIPSON_2010)}){corrected}."
+    if not (is_group(data.headline) & data.headline["p"].notna()).any():
+        return
+    if space and (test := settings.get("group_test")):
+        smoothed = f", after smoothing by {test['smooth_mm']:g} mm," if test["smooth_mm"] else ""
+        by_mass = f"cluster mass, with clusters formed at one-sided p < {test['cluster_p']:g}"
+        yield (
+            f"Group maps{smoothed} were tested by up to {test['permutations']:,} sign flips of "
+            f"{'the maximum t' if space.column else by_mass} ({cite(MARIS_2007)})."
+        )
+    else:
+        prevalence = f", and their prevalence was bounded ({cite(ALLEFELD_2016)})" if "permutations" in settings else ""
+        units = data.units(data.headline["n"].max())
+        yield f"Scores were tested across {units} by a one-sided sign-flip test{prevalence}."

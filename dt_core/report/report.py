@@ -1,0 +1,105 @@
+"""What is said and drawn about a result. Each method subclasses this, and adds what is its own."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, ClassVar
+
+import pandas as pd
+
+from dt_core.outputs.report_data import ReportData, is_group
+from dt_core.outputs.wording import Citations
+from dt_core.report import verdict
+from dt_core.report.methods_paragraph import about_data, about_splits, about_tests
+from dt_core.spaces.base import space_of
+
+if TYPE_CHECKING:
+    from dt_core.outputs.figure import Figure  # it loads matplotlib
+
+type Drawing = Callable[[ReportData], Iterator[Figure]]
+MOST_ROWS = 60
+
+
+class Report(ABC):
+    """Made from tables, typed facts and the resolved job alone, so that it can be rebuilt from a results folder."""
+
+    reads: ClassVar[tuple[str, ...]] = (
+        "summary",
+        "metadata",
+        "group",
+        "acc_summary",
+        "predictions",
+        "null",
+        "map",
+        "clusters",
+    )
+    test: ClassVar[str] = "permutation test"  # of a single score
+
+    def __init__(self, data: ReportData) -> None:
+        self.job = data.job
+        self.data, self.space = replace(data, job=data.job_as_run), space_of(data.settings)
+
+    @property
+    @abstractmethod
+    def model_name(self) -> str: ...
+
+    @abstractmethod
+    def question(self) -> str:
+        """The title."""
+
+    @abstractmethod
+    def drawings(self) -> Sequence[Drawing]:
+        """Each yields the figures that apply. Import them here, since matplotlib is slow to load."""
+
+    @abstractmethod
+    def about_model(self, cite: Citations) -> Iterator[str]: ...
+
+    def about_fitting(self, cite: Citations) -> Iterator[str]:
+        yield from ()
+
+    def about_tests(self, cite: Citations) -> Iterator[str]:
+        return about_tests(self.data, cite)
+
+    def design(self) -> str:
+        return verdict.design(self.data, self.model_name)
+
+    def answers(self) -> Iterator[str]:
+        return verdict.map_answers(self.data, self.space) if self.space else verdict.score_answers(self.data, self.test)
+
+    def concerns(self) -> Iterator[str]:
+        return verdict.concerns(self.data)
+
+    def highlights(self) -> Iterator[str | pd.DataFrame]:
+        """For the terminal: what a score alone does not say."""
+        if self.space:
+            yield from self.answers()
+            yield "its score in the last table is the mean over the whole map."
+
+    def figures(self) -> list[Figure]:
+        from dt_core.outputs.figure import house_style
+
+        drawings = [self.space.figures, *self.drawings()] if self.space and len(self.data["map"]) else self.drawings()
+        with house_style():
+            return [figure for drawing in drawings for figure in drawing(self.data)]
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """By title. Empty ones are left out of the page."""
+        data, scores = self.data, self.data["summary"]
+        if len(scores) > MOST_ROWS:
+            scores = data.scores.sort_values("loop", key=lambda names: names != "group", kind="stable")
+        tables = {"Scores": scores, "Across the group": data["group"]}
+        if not self.space:
+            return tables
+        tables = {f"{title}, of the mean over the map": table for title, table in tables.items()}
+        if self.space.column and len(places := data["map"]):
+            return {f"By {self.space.column}": places[is_group(places)] if is_group(places).any() else places} | tables
+        if len(clusters := data["clusters"]):
+            clusters = clusters.sort_values("p", kind="stable")[: max(5, clusters["significant"].sum())]
+        return {"Clusters": clusters} | tables
+
+    def methods(self) -> tuple[str, list[str]]:
+        """The paragraph, and the papers that it cites."""
+        data, cite = self.data, Citations()
+        sentences = [*about_data(data, cite), *self.about_model(cite), *about_splits(data, cite)]
+        sentences += [*self.about_fitting(cite), *self.about_tests(cite)]
+        return " ".join(sentences), cite.listed()

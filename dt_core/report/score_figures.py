@@ -1,0 +1,147 @@
+"""Figures of how well a model did, and of how it was tested."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from matplotlib.colors import ListedColormap
+
+from dt_core.outputs.figure import BLUE, COLOURS, GREY, RED, Figure, first_few, name_ticks, panels, short
+from dt_core.outputs.report_data import ReportData, by_tags, is_group, tags_of
+from dt_core.outputs.wording import labelled
+
+_MOST_POINTS, _MOST_COLUMNS = 2000, 1500
+_FEW_FOR_AN_INTERVAL = 10
+
+
+def scores(data: ReportData) -> Iterator[Figure]:
+    rows, fits, metric = data.scores, data["acc_summary"], data.metric
+    if len(rows) > 60 and tags_of(rows) and is_group(rows).any():
+        rows = rows[is_group(rows)]
+    if "map" in data.settings or (len(rows) == 1 and metric not in fits):
+        return
+    parts = by_tags(rows, "loop")
+    has_fits = metric in fits and metric != "log_likelihood" and "score_by" not in data.settings
+    figure, (axes,) = panels([""], (4.6 if len(rows) <= 12 else 9.6, 3.2))
+    if len(rows) == 1 and has_fits and len(fits) > 1:
+        several = fits["iteration"].nunique() > 1
+        places = fits["iteration" if several else "fold"]
+        axes.plot(places, fits[metric], "o", color=GREY, markersize=4, label="One fold")
+        axes.axhline(rows["value"].iloc[0], color=BLUE, label="All folds")
+        named = not several and fits["held_out"].notna().all() and fits["held_out"].astype(str).str.len().max() < 12
+        name_ticks(axes.xaxis, fits["held_out"].tolist() if named else range(places.max() + 1), 12)
+        axes.set_xlabel("Iteration" if several else f"Held-out {_grouping(data)}" if named else "Fold")
+        axes.axhline(rows["chance"].iloc[0], color=GREY, linestyle="--", label="Chance")
+    else:
+        own_fits = by_tags(fits, "loop") if has_fits else {}
+        places = np.arange(len(rows))
+        across = is_group(rows).to_numpy()
+        dots = [
+            (place + 0.18, value)
+            for place, name in enumerate(parts)
+            if name in own_fits
+            for value in own_fits[name][metric][:50]
+        ]
+        if dots:
+            axes.plot(*zip(*dots, strict=True), ".", color=GREY, alpha=0.5, markersize=4, label="One fold")
+        axes.plot(places[~across], rows["value"][~across], "o", color=BLUE, label="All folds" if dots else None)
+        if across.any() and len(group := data["group"]):
+            group = group[group["metric"] == metric]
+            axes.vlines(places[across], group["ci_low"], group["ci_high"], color=RED)
+            axes.plot(places[across], rows["value"][across], "D", color=RED, label="Mean and 95% interval")
+        axes.hlines(rows["chance"], places - 0.5, places + 0.5, GREY, "--", label="Chance")
+        name_ticks(axes.xaxis, list(parts), 60)
+        names = [data.unit, *tags_of(rows)] if rows["loop"].nunique() > 1 else tags_of(rows)
+        axes.set_xlabel(", ".join(names).capitalize())
+    axes.set_ylabel(data.metric_label)
+    if metric in ("balanced_accuracy", "accuracy", "auc"):  # a close-up would make noise look like an effect
+        low, high = axes.get_ylim()
+        axes.set_ylim(min(low, rows["chance"].min() - 0.05), max(high, min(1, rows["chance"].max() + 0.2)))
+    figure.legend(loc="outside upper center", ncols=2 if len(axes.get_legend_handles_labels()[1]) > 3 else 3)
+    caption = "On held-out data."
+    if len(fits) > len(rows):
+        caption += " Folds share training data, so their spread is not a confidence interval."
+    if is_group(rows).any() and (count := rows["n"][is_group(rows)].max()) < _FEW_FOR_AN_INTERVAL:
+        caption += f" With only {data.units(count)}, the interval of the mean is too narrow."
+    yield Figure("scores", "Scores", caption, figure)
+
+
+def null(data: ReportData) -> Iterator[Figure]:
+    if not len(table := data["null"]) or "map" in data.settings:
+        return
+    parts, observed = by_tags(table[table["metric"] == data.metric], "loop"), by_tags(data.scores, "loop")
+    figure, grid = panels([labelled(name, f"p = {observed[name]['p'].iloc[0]:.2g}") for name in parts], sharex=True)
+    for axes, (name, rows) in zip(grid, parts.items(), strict=False):
+        values = rows["value"].dropna().round(9)
+        # Bins narrower than the steps of an accuracy would make a comb.
+        step = np.diff(np.unique(values)).min(initial=np.inf) if values.nunique() > 1 else 0.01
+        width = step * max(1, np.ceil(np.ptp(values) / 25 / step)) if len(values) else 1
+        edges = np.arange(values.min() - step / 2, values.max() + width, width) if len(values) else 1
+        axes.stairs(*np.histogram(values, edges), fill=True, color="#bbbbbb")
+        axes.axvline(observed[name]["value"].iloc[0], color=RED)
+    figure.supxlabel(data.metric_label, fontsize=9)
+    figure.supylabel("Permutations", fontsize=9)
+    caption = "Grey: the whole analysis, rerun with shuffled labels. The line is the score with the true labels."
+    yield Figure("null", "Against shuffled labels", caption + first_few(len(parts)), figure)
+
+
+def predicted(data: ReportData) -> Iterator[Figure]:
+    if "classify_over" in data.settings or not (parts := by_tags(data["predictions"])):
+        return
+    figure, grid = panels(list(parts), (4.6, 3.7))
+    for axes, (name, rows) in zip(grid, parts.items(), strict=False):
+        some = rows[rows["iteration"] == 0]
+        some, target = some[:: -(-len(some) // _MOST_POINTS)], short(data.settings.get("regress_over", name))
+        axes.plot(some["true"], some["predicted"], ".", color=BLUE, alpha=0.35, markeredgewidth=0)
+        axes.axline((some["true"].mean(),) * 2, slope=1, color=GREY, linestyle="--", linewidth=1)
+        axes.set(xlabel=f"Observed {target}", ylabel=f"Predicted {target}")
+    caption = f"Held-out predictions, at most {_MOST_POINTS:,} of them. Perfect ones would lie on the dashed line."
+    yield Figure("predicted", "Predicted against observed", caption + first_few(len(parts)), figure)
+
+
+def splits(data: ReportData) -> Iterator[Figure]:
+    if not len(table := data["predictions"]):
+        return
+    is_looped = "loop_over" in data.settings
+    keys = [name for name in ("contrast", "response") if name in table] + (["loop"] if is_looped else [])
+    table = table[(table[keys] == table[keys].iloc[0]).all(axis=1)]
+    samples, columns = np.unique(table["sample"], return_inverse=True)
+    fits = table.groupby(["iteration", "fold"], sort=False).ngroup().to_numpy()
+    step = -(-len(samples) // _MOST_COLUMNS)  # merging columns would make test sets seem to overlap
+    picture, shown = np.zeros((min(fits.max() + 1, 40), len(samples[::step]))), (fits < 40) & (columns % step == 0)
+    codes, names = pd.factorize(table["true"], sort=True) if "classify_over" in data.settings else (0 * fits, [])
+    is_coloured = 0 < len(names) <= len(COLOURS)
+    picture[fits[shown], columns[shown] // step] = 1 + codes[shown] * is_coloured
+    figure, (axes,) = panels([""])
+    extent = (-0.5, len(samples) - 0.5, len(picture) - 0.5, -0.5)
+    axes.imshow(
+        picture,
+        cmap=ListedColormap(["#eeeeee", *COLOURS]),
+        vmin=-0.5,
+        vmax=len(COLOURS) + 0.5,
+        aspect="auto",
+        extent=extent,
+    )
+    name_ticks(axes.yaxis, range(len(picture)), 8)
+    axes.set(xlabel="Samples that were ever tested, in the data's order", ylabel="Fit")
+    if is_coloured:
+        marks = [axes.plot([], [], "s", color=colour)[0] for colour in COLOURS[: len(names)]]
+        figure.legend(
+            marks,
+            [short(name, 14) for name in names],
+            loc="outside upper center",
+            ncols=4,
+            columnspacing=0.8,
+            handletextpad=0,
+        )
+    whose = f", for {data.unit} {table['loop'].iloc[0]}" if is_looped else ""
+    whose += f", in the contrast {table['contrast'].iloc[0]}" if "contrast" in table else ""
+    whose += ". The first 40 fits are shown" if fits.max() >= 40 else ""
+    yield Figure(
+        "splits", "The splits", f"Coloured samples were tested in that fit, and unseen by its model{whose}.", figure
+    )
+
+
+def _grouping(data: ReportData) -> str:
+    group_by = data.settings.get("group_by") or "group"
+    return group_by if isinstance(group_by, str) else "/".join(group_by)

@@ -1,0 +1,75 @@
+"""Places that have names and no neighbours: regions, and channels."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from dt_core.data.atlas import mask_of, regions_of
+from dt_core.data.parts import Layout
+from dt_core.errors import InputError
+from dt_core.job.schema import Settings
+from dt_core.outputs.report_data import ReportData
+from dt_core.outputs.wording import Citations
+from dt_core.spaces.base import Space
+from dt_core.spaces.places import ListedPlaces, Places, require_axis, spans_of_axis
+
+if TYPE_CHECKING:
+    from dt_core.outputs.figure import Figure
+
+
+class NamedPlaces(Space):
+    keeps_channel_types = False
+
+    def place_text(self, row: pd.Series) -> str:
+        return f"{self.column} {row[self.column]}"
+
+    def figures(self, data: ReportData) -> Iterator[Figure]:
+        from dt_core.outputs.map_figures import by_name
+
+        yield by_name(data, self.column)
+
+
+class Regions(NamedPlaces):
+    name, question, column = "regions", "In which regions can", "region"
+    keys = {
+        "atlas": {"description": "An image with a whole number per region.", "type": "string"},
+        "masks": {"description": "In place of `atlas`: a path with `{region}` in it.", "type": "string"},
+    }
+    one_of = ("atlas", "masks")
+
+    def resolve(self, analysis: Settings) -> None:
+        if "{region}" not in self.get("masks", "{region}"):
+            raise InputError('"masks" needs {region} in its path, as in "roi-{region}.nii.gz".')
+        if "{region}" in self.get("atlas", ""):
+            raise InputError('"atlas" is one file. For a file per region, use "masks".')
+
+    def places(self, layout: Layout, files: dict[str, Path]) -> Places:
+        names: list[Any] = list(files)
+        if "" in files:
+            regions, names = regions_of(files[""], layout)
+            features = [np.flatnonzero(regions == number) for number in range(len(names))]
+        else:
+            features = [np.flatnonzero(mask_of(path, layout)) for path in files.values()]
+        return ListedPlaces(layout, pd.DataFrame({"region": names}), None, features)
+
+    def phrase(self, cite: Citations) -> str:
+        return "in each region"
+
+
+class Channels(NamedPlaces):
+    name, question, column = "channels", "At which channels can", "channel"
+
+    def resolve(self, analysis: Settings) -> None:
+        if analysis.get("scaling_per") in ("channel", "channel_type"):
+            analysis["scaling_per"] = "dataset"  # the same thing, for one channel
+
+    def places(self, layout: Layout, files: dict[str, Path]) -> Places:
+        axis = require_axis(layout, "channel", '"axes": ["channel", "time"]')
+        names = list(layout.axes.channels or range(layout.shape[axis]))
+        return spans_of_axis(layout, axis, [slice(n, n + 1) for n in range(len(names))], {"channel": names}, False)
+
+    def phrase(self, cite: Citations) -> str:
+        return "at each channel"

@@ -1,0 +1,93 @@
+"""Windows of time, and each window's model tested in every other."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from dt_core.data.parts import Layout
+from dt_core.errors import InputError
+from dt_core.outputs.report_data import ReportData
+from dt_core.outputs.wording import Citations, Reference
+from dt_core.spaces.base import Space
+from dt_core.spaces.places import Places, require_axis, spans_of_axis
+
+if TYPE_CHECKING:
+    from dt_core.outputs.figure import Figure
+
+KING_2014 = Reference(
+    "King & Dehaene 2014",
+    "Characterizing the dynamics of mental representations: the temporal generalization method. Trends in Cognitive "
+    "Sciences 18, 203–210.",
+)
+_SECONDS = {"type": "number", "exclusiveMinimum": 0}
+
+
+class Time(Space):
+    name, question = "time", "When can"
+    keys = {
+        "window": {"description": "Seconds in each window. Left out: one time point.", **_SECONDS},
+        "step": {"description": "Seconds from one window to the next. Left out: one time point.", **_SECONDS},
+    }
+    shared_axes, has_patterns = ("times",), True
+
+    def places(self, layout: Layout, files: dict[str, Path]) -> Places:
+        axis = require_axis(layout, "time", '"axes": ["channel", "time"] and "times"')
+        times = np.asarray(layout.axes.times)
+        interval = np.ptp(times) / (len(times) - 1) if len(times) > 1 else 1.0
+        width, step = (max(1, round(self.get(key, 0) / interval)) for key in ("window", "step"))
+        if max(width, step) > len(times):
+            raise InputError(f"window and step are in seconds, and the data is only {len(times) * interval:g} s long.")
+        windows = [slice(start, start + width) for start in range(0, len(times) - width + 1, step)]
+        return spans_of_axis(
+            layout, axis, windows, {"time": [round(times[window].mean(), 9) for window in windows]}, True
+        )
+
+    def phrase(self, cite: Citations) -> str:
+        return self._with_window("at each time")
+
+    def _with_window(self, phrase: str) -> str:
+        return f"{phrase}, in windows of {self['window']} s" if self.get("window") else phrase
+
+    def place_text(self, row: pd.Series) -> str:
+        return f"at {row['time']:.3g} s"
+
+    def figures(self, data: ReportData) -> Iterator[Figure]:
+        from dt_core.outputs.map_figures import time_course
+
+        yield time_course(data, data["map"])
+
+
+class TimeGeneralization(Time):
+    name, generalises = "time_generalization", True
+
+    def places(self, layout: Layout, files: dict[str, Path]) -> Places:
+        places = super().places(layout, files)
+        if layout.kept is not None:
+            layouts = map(places.layout_at, range(len(places)))
+            if len({None if own.kept is None else own.kept.tobytes() for own in layouts}) > 1:
+                raise InputError(
+                    "some channels are NaN at some times only, so a model of one time cannot be tested at another."
+                )
+        return places
+
+    def value_places(self, places: Places) -> tuple[pd.DataFrame, np.ndarray | None]:
+        train, test = np.indices((len(places), len(places))).reshape(2, -1)
+        times, positions = places.labels["time"].to_numpy(), np.asarray(places.positions)
+        labels = pd.DataFrame({"train_time": times[train], "test_time": times[test]})
+        return labels, np.hstack([positions[train], positions[test]])
+
+    def phrase(self, cite: Citations) -> str:
+        return self._with_window(f"at each time, and each model was tested at all times ({cite(KING_2014)})")
+
+    def place_text(self, row: pd.Series) -> str:
+        return f"trained at {row['train_time']:.3g} s and tested at {row['test_time']:.3g} s"
+
+    def figures(self, data: ReportData) -> Iterator[Figure]:
+        from dt_core.outputs.map_figures import generalisation, time_course
+
+        diagonal = data["map"].query("train_time == test_time").rename(columns={"train_time": "time"})
+        yield time_course(data, diagonal, " It is the diagonal of the matrix below.")
+        yield generalisation(data)

@@ -1,0 +1,118 @@
+"""The steps of `analysis.steps`. Each is fitted on a split's training side, then applied to every side."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from dt_core.data.parts import Layout
+from dt_core.job.choices import Choice, Choices
+from dt_core.outputs.wording import Citations
+from dt_core.splits.targets import Target
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    values: np.ndarray
+    labels: np.ndarray
+    rows: np.ndarray  # which sample each is; for a pseudo-trial, its first
+    confounds: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class StepInputs:
+    """What steps need to know of a loop value's samples."""
+
+    target: Target
+    confounds: np.ndarray  # samples × columns
+    confound_columns: dict[str, np.ndarray]  # by attribute, a mask of its columns
+    cells: np.ndarray  # per sample; a pseudo-trial stays within one
+    regions: np.ndarray | None
+
+
+@dataclass(frozen=True, eq=False)
+class Transform(ABC):
+    """What a step learnt: a dataclass of arrays, applied to samples one at a time. Saved models hold it by name."""
+
+    @abstractmethod
+    def __call__(self, values: np.ndarray, confounds: np.ndarray) -> np.ndarray:
+        """Both have a row per sample."""
+
+
+class FittedStep(Choice):
+    uses_labels: ClassVar[bool] = False
+    replaces_features: ClassVar[bool] = False  # so that the model no longer sees the data's own axes
+    follows_scaling: ClassVar[bool] = False  # it compares features with each other
+    takes_nan: ClassVar[bool] = False
+    keeps_meaning: ClassVar[bool] = False  # of the features, whatever it is fitted on, so weights can carry over
+    tunable: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def confounds(self) -> list[str]:
+        """The attributes that it needs of every sample, new ones too."""
+        return []
+
+    @property
+    def trials_per_sample(self) -> int:
+        return 1
+
+    def check(self, earlier: Sequence[FittedStep], target: Target) -> None:
+        """Refuse what cannot work, before any data is read."""
+
+    def layout_after(self, layout: Layout, inputs: StepInputs, n_train: int) -> Layout:
+        """The most that it can leave. Also refuses to give more than there is."""
+        return layout
+
+    def fit(self, train: Side, layout: Layout, inputs: StepInputs) -> Transform | None:
+        """None if there is nothing to learn."""
+        return None
+
+    def resample(self, side: Side, inputs: StepInputs, rng: np.random.Generator) -> Side:
+        """For a step that changes which samples there are."""
+        return side
+
+    def phrase(self, cite: Citations) -> str:
+        """Completes "Only training samples were used for"."""
+        return ""
+
+    def sentence(self) -> str:
+        """For what that phrase cannot say."""
+        return ""
+
+
+FITTED_STEPS = Choices[FittedStep]("dt_core.steps", FittedStep, "step")
+
+
+def transform_named(name: str) -> type[Transform]:
+    assert FITTED_STEPS.kinds  # imports every step's file
+    return next(kind for kind in Transform.__subclasses__() if kind.__name__ == name)
+
+
+def layout_after(steps: Sequence[FittedStep], layout: Layout, inputs: StepInputs, n_train: int) -> Layout:
+    for step in steps:
+        layout = step.layout_after(layout, inputs, n_train)
+        n_train //= step.trials_per_sample
+    return layout
+
+
+def run_steps(
+    steps: Sequence[FittedStep], sides: list[Side], layout: Layout, inputs: StepInputs, rng: np.random.Generator
+) -> tuple[list[Side], Layout, list[Transform]]:
+    """The first side is the training side."""
+    transforms = []
+    for step in steps:
+        sides = [step.resample(side, inputs, rng) for side in sides]
+        if transform := step.fit(sides[0], layout, inputs):
+            sides = [replace(side, values=transform(side.values, side.confounds)) for side in sides]
+            transforms.append(transform)
+        if step.replaces_features:
+            layout = Layout.flat(sides[0].values.shape[1])
+    return sides, layout, transforms
+
+
+def apply_all(transforms: list[Transform], values: np.ndarray, confounds: np.ndarray) -> np.ndarray:
+    for transform in transforms:
+        values = transform(values, confounds)
+    return values

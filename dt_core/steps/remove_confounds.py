@@ -1,0 +1,56 @@
+"""Regresses attributes out of every feature."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dt_core.data.parts import Layout
+from dt_core.errors import InputError
+from dt_core.job.schema import Settings
+from dt_core.names import as_list
+from dt_core.outputs.wording import Citations, Reference, in_words
+from dt_core.splits.targets import Target
+from dt_core.steps.fitted import FittedStep, Side, StepInputs, Transform
+from dt_core.steps.preparing import ATTRIBUTES
+
+SNOEK_2019 = Reference(
+    "Snoek et al. 2019",
+    "How to control for confounds in decoding analyses of neuroimaging data. NeuroImage 184, 741–760.",
+)
+
+
+class RemoveConfounds(FittedStep):
+    name, required = "remove_confounds", ("attributes",)
+    keys = {"attributes": {"description": "What to regress out of every feature.", **ATTRIBUTES, "minItems": 1}}
+
+    @property
+    def confounds(self) -> list[str]:
+        return as_list(self["attributes"])
+
+    def resolved(self) -> Settings:
+        return {"attributes": self.confounds}
+
+    def check(self, earlier: Sequence[FittedStep], target: Target) -> None:
+        if target.name.casefold() in map(str.casefold, self.confounds):
+            raise InputError("the target cannot be a confound; that would reveal it.")
+
+    def fit(self, train: Side, layout: Layout, inputs: StepInputs) -> Transform:
+        used = np.any([inputs.confound_columns[name] for name in self.confounds], axis=0)
+        centre = train.confounds.mean(axis=0)
+        varies = used & (np.ptp(train.confounds, axis=0) > 0)
+        spread = np.where(varies, train.confounds.std(axis=0), np.inf)
+        inverse = np.linalg.pinv((train.confounds - centre) / spread, rtol=1e-10)
+        return ConfoundRemoval(centre, inverse @ (train.values - train.values.mean(axis=0)) / spread[:, None])
+
+    def phrase(self, cite: Citations) -> str:
+        return f"regressing out {in_words(self.confounds)} ({cite(SNOEK_2019)})"
+
+
+@dataclass(frozen=True, eq=False)
+class ConfoundRemoval(Transform):
+    centre: np.ndarray  # of the confounds
+    slopes: np.ndarray  # confounds × features
+
+    def __call__(self, values: np.ndarray, confounds: np.ndarray) -> np.ndarray:
+        return values - (confounds - self.centre).astype(values.dtype) @ self.slopes.astype(values.dtype)

@@ -1,0 +1,166 @@
+"""What must hold for every method and every step. A new one fails here until it has an example."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import BY_RUN, classic, result_files
+
+from dt_core.gui.forms import MODEL_KINDS, rules_for
+from dt_core.job.schema import method_keys
+from dt_core.simulate.time_series import time_series
+from dt_core.steps.fitted import FITTED_STEPS
+from dt_core.steps.preparing import PREPARE_STEPS
+from dt_data import DTData
+from dt_job import DTJob
+from dt_model import DTModel
+
+EPOCHS = {"loader_params": {"path": "epochs.npz", "axes": ["channel", "time"], "times": "times"}}
+SERIES = {"loader": "time_series", "loader_params": {"events": "events.csv", "responses": "responses.csv"}}
+SERIES["loader_params"]["series"] = "subject"
+
+
+def decoding(prepare=(), steps=()):
+    analysis = {"classify_over": "category", **BY_RUN, "steps": list(steps)}
+    return {"data": EPOCHS | {"prepare": list(prepare)}, "model": classic("LDA"), "analysis": analysis}
+
+
+def fitted(name, **keys):
+    return decoding(steps=[{"step": name, **keys}])
+
+
+def prepared(name, **keys):
+    return decoding(prepare=[{"step": name, **keys}])
+
+
+# Each has a job, and words that its methods paragraph must have.
+METHODS = {
+    "decoding": (decoding(), "linear discriminant analysis"),
+    "deconvolution": (
+        {
+            "data": SERIES,
+            "model": {"formula": "y ~ C(x1, Exp())", "max_lag": 5},
+            "analysis": {"xval_type": "leave_one_group_out", "group_by": "subject"},
+        },
+        "deconvolutional regression",
+    ),
+}
+FITTED = {
+    "impute": (fitted("impute"), "imputing"),
+    "pca": (fitted("pca", components=3), "principal component"),
+    "pseudo_trials": (fitted("pseudo_trials", size=2), "sets of 2"),
+    "region_means": (fitted("region_means", atlas="atlas.npy"), "within regions"),
+    "remove_confounds": (fitted("remove_confounds", attributes="age"), "regressing out age"),
+    "select_features": (fitted("select_features", k=5), "F test"),
+}
+PREPARED = {
+    "average": (prepared("average", by=["run", "category"]), "averaged by run, category"),
+    "crop": (prepared("crop", tmin=0.1), "cropped"),
+    "demean": (prepared("demean"), "centred"),
+    "detrend": (prepared("detrend"), "detrended"),
+    "recode": (prepared("recode", attribute="category", into={"z": ["a"]}), "category"),
+    "resample": (prepared("resample", hz=5), "5 Hz"),
+    "shift": (prepared("shift", seconds=2, tr=2), "shifted by 2 s"),
+    "transpose": (prepared("transpose", axes=["time", "channel"]), "time, channel"),
+    "zscore": (prepared("zscore"), "z-scored"),
+}
+EXAMPLES = METHODS | FITTED | PREPARED
+every_example = pytest.mark.parametrize("name", EXAMPLES)
+
+
+def write_data(disturbed=False):
+    """`disturbed` replaces all but the first 8 samples of the first run, or subject, by other values and labels."""
+    rng = np.random.default_rng(0)
+    labels = np.concatenate([rng.permutation(16) % 2 for _ in range(4)])
+    samples = rng.standard_normal((64, 3, 8)) + 0.5 * labels[:, None, None]
+    columns = {"run": np.arange(64) // 16, "age": rng.uniform(20, 60, 64), "times": np.arange(8) / 10}
+    simulated = time_series(300, series=3, predictors=1, family="Exp")
+    responses = simulated.responses.copy()
+    if disturbed:
+        samples[8:16], labels[8:16] = 3 * samples[8:16][::-1] + 1, labels[8:16][::-1]
+        responses.loc[8:50, "y"] += 3
+    np.savez("epochs.npz", samples=samples, category=np.array(["a", "b"])[labels], **columns)
+    np.save("atlas.npy", np.arange(24).reshape(3, 8) % 4 + 1)
+    simulated.events.to_csv("events.csv", index=False)
+    responses.to_csv("responses.csv", index=False)
+
+
+@pytest.fixture(autouse=True)
+def _data(_work_in_an_empty_folder):
+    write_data()
+
+
+def job_of(name, *file_types):
+    return EXAMPLES[name][0] | {"output": {"output_file_types": list(file_types)}}
+
+
+def test_everything_has_an_example():
+    assert METHODS.keys() == method_keys().keys()
+    assert FITTED.keys() == FITTED_STEPS.kinds.keys()
+    assert PREPARED.keys() == PREPARE_STEPS.kinds.keys()
+
+
+@every_example
+def test_the_same_bytes_with_any_workers_and_when_resumed_or_sharded(name, command):
+    Path("job.json").write_text(json.dumps(job_of(name, "predictions", "acc_summary")))
+
+    def run(*options):
+        status, text = command("job.json", *options)
+        assert status == 0, text
+        return result_files()
+
+    expected = run("--workers", "1")
+    for path in [*Path("results").glob("*.tsv"), *sorted(Path("results/.delineate/job").glob("*.npz"))[::2]]:
+        path.unlink()
+    assert run("--workers", "2") == expected
+    shutil.rmtree("results")
+    assert not run("--shard", "2/2")
+    assert run("--shard", "1/2") == expected
+
+
+@pytest.mark.parametrize("name", [*METHODS, *FITTED])
+def test_an_answer_does_not_depend_on_the_other_test_samples(name):
+    """A pseudo-trial is made of other test samples, so its model is asked instead."""
+
+    def answers():
+        result = DTJob(job_of(name, "fold_models") if name == "pseudo_trials" else job_of(name)).run()[0]
+        if name == "pseudo_trials":
+            return DTModel.load("results/job_iteration-0_fold-0_model.skops").scores(np.ones((1, 3, 8)))
+        return result.predictions.query("sample < 8").filter(regex="^(score_|predicted$)").select_dtypes("number")
+
+    before = answers()
+    write_data(disturbed=True)
+    assert np.size(before)
+    np.testing.assert_allclose(answers(), before, rtol=1e-5, atol=1e-8)
+
+
+@every_example
+def test_a_saved_model_is_applied_again(name):
+    job = job_of(name, "trained_model")
+    DTJob(job).run()
+    (path,) = Path("results").glob("job_trained_model.*")
+    table = DTModel.load(path).predictions(DTData(**job["data"]))
+    if pd.api.types.is_numeric_dtype(table["true"]):
+        assert table["true"].corr(table["predicted"]) > 0.5
+    else:
+        assert (table["true"] == table["predicted"]).mean() > 0.6
+
+
+@every_example
+def test_the_methods_paragraph_names_it(name):
+    assert EXAMPLES[name][1] in DTJob(job_of(name)).run()[0].report.methods()[0]
+
+
+@every_example
+def test_the_gui_offers_it_and_its_keys(name):
+    job = EXAMPLES[name][0]
+    if name in METHODS:
+        (kind,) = job["model"].keys() & MODEL_KINDS.keys()
+        assert job["model"].keys() <= {kind, *MODEL_KINDS[kind]["with"]}
+        return
+    key, (step,) = ("steps", job["analysis"]["steps"]) if name in FITTED else ("prepare", job["data"]["prepare"])
+    rules = rules_for(key, step)
+    assert name in rules["step"]["enum"] and step.keys() <= rules.keys()
