@@ -14,7 +14,7 @@ from dt_core.execution.scheduler import Progress, Run, Scheduler
 from dt_core.execution.shards import Shard
 from dt_core.job.loading import Entry, JobSource, read_jobs
 from dt_core.job.reading import read_job_file
-from dt_core.models.new_data import data_sections
+from dt_core.models.new_data import OtherAxesError, data_sections
 from dt_core.results.comparison import PAIRED_SCORES, PairedScores, compare
 from dt_core.results.result import Result
 from dt_data import DTData
@@ -160,6 +160,9 @@ def predict(model: str | Path, data: str | Path, code: Sequence[str | Path] = ()
         for section in data_sections(saved, data):
             try:
                 return saved.predictions(DTData(**section))
+            except OtherAxesError as error:
+                errors.insert(0, error)
+                break
             except InputError as error:
                 errors.append(error)
     except InputError as error:

@@ -31,7 +31,7 @@ def reference_page() -> str:
         shared = section | {"properties": {key: section["properties"][key] for key in common}}
         lines += ["", f"## {name}", "", section["description"], "", *_TABLE_HEAD, *_rows(shared)]
         for keys in method_keys().values():
-            if name in keys:
+            if keys.get(name):
                 lines += ["", *_method_part(keys, name, common), "", *_TABLE_HEAD, *_rows({"properties": keys[name]})]
     return "\n".join(lines) + "\n"
 

@@ -9,10 +9,11 @@ import pandas as pd
 import pytest
 from support import BY_RUN, classic, result_files
 
+from dt_core.errors import InputError
 from dt_core.gui.forms import MODEL_KINDS, rules_for
 from dt_core.job.schema import method_keys
 from dt_core.simulate.time_series import time_series
-from dt_core.steps.fitted import FITTED_STEPS
+from dt_core.steps.fitted import FITTED_STEPS, Transform, transform_named
 from dt_core.steps.preparing import PREPARE_STEPS
 from dt_data import DTData
 from dt_job import DTJob
@@ -69,6 +70,7 @@ PREPARED = {
 }
 EXAMPLES = METHODS | FITTED | PREPARED
 every_example = pytest.mark.parametrize("name", EXAMPLES)
+PREDICTIVE = [name for name in METHODS if "trained_model" in method_keys()[name]["outputs_on_request"]]
 
 
 def write_data(disturbed=False):
@@ -103,6 +105,40 @@ def test_everything_has_an_example():
     assert PREPARED.keys() == PREPARE_STEPS.kinds.keys()
 
 
+def test_the_names_by_which_saved_files_are_opened_are_unique():
+    transforms = [kind.__name__ for kind in Transform.__subclasses__()]
+    backends = [name for keys in method_keys().values() for name in keys["backends"]]
+    assert len(set(transforms)) == len(transforms) and len(set(backends)) == len(backends)
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_a_report_is_rebuilt_from_its_folder(name, command):
+    DTJob(job_of(name, "report")).run()
+    Path("results/job_report.html").unlink()
+    assert command("report")[0] == 0 and METHODS[name][1] in Path("results/job_report.html").read_text("utf-8")
+
+
+def test_a_revised_step_redoes_the_work(monkeypatch):
+    DTJob(job_of("pca")).run()
+    monkeypatch.setattr(FITTED_STEPS.kinds["pca"], "revision", 1)
+    DTJob(job_of("pca")).run()
+    assert list(Path("results/superseded").glob("*/job_summary.tsv"))
+
+
+def test_a_saved_model_with_an_unknown_step_is_refused(monkeypatch):
+    DTJob(job_of("pca", "trained_model")).run()
+    monkeypatch.setattr(transform_named("Projection"), "__name__", "Other")
+    with pytest.raises(InputError, match='the step "Projection"'):
+        DTModel.load("results/job_trained_model.skops")
+
+
+def test_predict_refuses_other_times(command):
+    DTJob(job_of("decoding", "trained_model")).run()
+    np.savez("late.npz", **dict(np.load("epochs.npz")) | {"times": 5 + np.arange(8) / 10})
+    status, text = command("predict", "results/job_trained_model.skops", "late.npz")
+    assert status == 2 and "different time points" in text
+
+
 @every_example
 def test_the_same_bytes_with_any_workers_and_when_resumed_or_sharded(name, command):
     Path("job.json").write_text(json.dumps(job_of(name, "predictions", "acc_summary")))
@@ -121,7 +157,7 @@ def test_the_same_bytes_with_any_workers_and_when_resumed_or_sharded(name, comma
     assert run("--shard", "1/2") == expected
 
 
-@pytest.mark.parametrize("name", [*METHODS, *FITTED])
+@pytest.mark.parametrize("name", [*PREDICTIVE, *FITTED])
 def test_an_answer_does_not_depend_on_the_other_test_samples(name):
     """A pseudo-trial is made of other test samples, so its model is asked instead."""
 
@@ -137,7 +173,7 @@ def test_an_answer_does_not_depend_on_the_other_test_samples(name):
     np.testing.assert_allclose(answers(), before, rtol=1e-5, atol=1e-8)
 
 
-@every_example
+@pytest.mark.parametrize("name", [*PREDICTIVE, *FITTED, *PREPARED])
 def test_a_saved_model_is_applied_again(name):
     job = job_of(name, "trained_model")
     DTJob(job).run()

@@ -7,6 +7,7 @@ import pandas as pd
 
 from dt_core.cli.display import say, show_table
 from dt_core.errors import listing, log
+from dt_core.job.schema import can_permute
 from dt_core.planning.plan import Plan
 from dt_core.results.result import Result
 from dt_core.stats.metrics import r2
@@ -22,6 +23,8 @@ def show_plan(plan: Plan) -> None:
 
 def show_highlights(result: Result) -> None:
     _show(result.report.highlights(), f"{result.name}: ")
+    if result.summary["p"].isna().all() and can_permute(result.job):
+        log.info('%s: for a p-value, add "permutations": 1000 to the analysis.', result.name)
 
 
 def _show(items: Iterable[str | pd.DataFrame], prefix: str = "") -> None:
@@ -41,8 +44,6 @@ def show_results(headlines: dict[str, pd.DataFrame], comparisons: dict[str, pd.D
         tables.append(shown.assign(result=name)[["result", *shown.columns]])
     table = pd.concat(tables).fillna(dict.fromkeys(("contrast", "direction", "response"), ""))
     show_table(table.drop(columns="p") if table["p"].isna().all() else table)
-    if table["p"].isna().all():
-        log.info('For a p-value, add "permutations": 1000 to the analysis.')
     for stem, comparison in comparisons.items():
         if 0 < len(comparison) <= _MOST_COMPARISONS_SHOWN:
             say()

@@ -18,6 +18,7 @@ class Choice:
 
     name: ClassVar[str]
     keys: ClassVar[dict[str, Settings]] = {}  # each one's JSON Schema, with a description
+    revision: ClassVar[int] = 0  # raise it with any change to its numbers, so that no earlier task is reused
     required: ClassVar[tuple[str, ...]] = ()
     one_of: ClassVar[tuple[str, ...]] = ()  # exactly one of these is needed
 
@@ -71,4 +72,4 @@ class Choices[Kind: Choice]:
             if kind.one_of and len(settings.keys() & kind.one_of) != 1:
                 raise InputError(f"{name} needs {' or '.join(map(json.dumps, kind.one_of))}, but not both.")
         validate_against(settings, {"properties": kind.keys}, place)
-        return kind(settings)
+        return kind({key: rule["default"] for key, rule in kind.keys.items() if "default" in rule} | settings)

@@ -16,7 +16,11 @@ _METHODS = Path(__file__).parents[1] / "methods"
 @cache
 def method_keys() -> dict[str, Settings]:
     """The table of methods, by folder. It is JSON so that a typing mistake is reported before any slow import."""
-    return {path.parent.name: json.loads(path.read_bytes()) for path in sorted(_METHODS.glob("*/keys.json"))}
+    table = {}
+    for path in sorted(_METHODS.glob("*/keys.json")):
+        empty = {"backends": [path.parent.name], "outputs": [], "outputs_on_request": [], "analysis": {}}
+        table[path.parent.name] = empty | json.loads(path.read_bytes())
+    return table
 
 
 def of_all_methods(entry: str) -> list[str]:
@@ -71,6 +75,10 @@ def method_name(model: Mapping[str, Any], *, has_object: bool = False) -> str:
 def method_of_job(job: Settings) -> str:
     """Of a resolved job, which always names its backend."""
     return next(name for name, keys in method_keys().items() if job["model"]["backend"] in keys["backends"])
+
+
+def can_permute(job: Settings) -> bool:
+    return "permutations" in method_keys()[method_of_job(job)]["common_keys"]
 
 
 def keys_for(method: str, section: str, settings: Settings) -> Settings:

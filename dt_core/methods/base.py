@@ -50,6 +50,7 @@ class AnalysisSpec:
 
     def job(self, model: Settings, analysis: Settings) -> Settings:
         """The resolved job, given those two sections."""
+        model = {"backend": method_keys()[self.method]["backends"][0]} | model
         job = {"data": self.data.resolved(), "model": model, "analysis": analysis}
         return job | {"output": self.output} if self.output else job
 
@@ -94,7 +95,7 @@ class Method[P: Plan](ABC):
             "axes": [loop.part.layout.axes.digest() for loop in plan.loops],
             "model": json.dumps(plan.job["model"] | {"comment": None}, sort_keys=True, default=repr),
             "analysis": analysis,
-            "algorithm": self.version,
+            "algorithm": self.version + sum(plan.revisions()),
         }
 
     def extent(self, plan: P) -> Settings:

@@ -80,8 +80,9 @@ class Fitted(ABC):
 
 
 class Estimator(ABC):
-    """A recipe for fresh models."""
+    """Makes a fresh model for each fit."""
 
+    revision = 0  # raise it with any change to its numbers, so that no earlier task is reused
     is_network = False
     needs_validation = False
     auto_balance = "weights"

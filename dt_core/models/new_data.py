@@ -17,6 +17,10 @@ from dt_core.job.schema import Settings
 from dt_core.steps.preparing import PREPARE_STEPS
 
 
+class OtherAxesError(InputError):
+    """The data says that it is not like the model's, so reading it another way would only hide that."""
+
+
 def data_sections(model: Any, path: str) -> Iterator[Settings]:
     """Ways to read the file: with the attributes that the model's own data had, or with none."""
     saved = model.job["data"]
@@ -55,7 +59,7 @@ def aligned(dataset: Dataset, layout: Layout) -> np.ndarray:
     if own.names and wanted.names and own.names != wanted.names and sorted(own.names) == sorted(wanted.names):
         samples = samples.transpose(0, *(own.names.index(name) + 1 for name in wanted.names))
     if difference := axes_difference(own, wanted, where_both_say=True):
-        raise InputError(f"this data and the model's have different {difference}.")
+        raise OtherAxesError(f"this data and the model's have different {difference}.")
     labels, needed = own.feature_labels(), wanted.feature_labels()
     if labels is None and needed is not None:
         log.warning("This data does not name its channels or features, so they are taken to be in the model's order.")

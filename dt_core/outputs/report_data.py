@@ -12,7 +12,7 @@ from dt_core.errors import InputError, counted
 from dt_core.job.reading import set_path
 from dt_core.job.schema import Settings
 from dt_core.outputs.facts import Facts
-from dt_core.stats.scoring import GROUP, METRIC_NAMES
+from dt_core.stats.scoring import GROUP, metric_name
 
 TAGS = ("contrast", "direction", "response")
 _PLAIN_UNITS = ("subject", "participant", "patient", "session", "run")
@@ -54,7 +54,7 @@ class ReportData:
 
     @property
     def metric_label(self) -> str:
-        return METRIC_NAMES[self.metric][0].upper() + METRIC_NAMES[self.metric][1:]
+        return metric_name(self.metric)[0].upper() + metric_name(self.metric)[1:]
 
     @property
     def unit(self) -> str:

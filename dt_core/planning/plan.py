@@ -15,6 +15,7 @@ from dt_core.job.schema import Settings
 from dt_core.planning.subanalysis import SubAnalysis
 from dt_core.planning.task import Task
 from dt_core.spaces.base import Space, space_of
+from dt_core.steps.preparing import PREPARE_STEPS
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +90,11 @@ class Plan[Sub: SubAnalysis](ABC):
     @abstractmethod
     def load(self, loop: Sub, matrix: np.ndarray, cancelled: threading.Event) -> Any:
         """What a sub-analysis's tasks share, made where they run. `matrix` is its samples × features."""
+
+    def revisions(self) -> list[int]:
+        """Of the steps, space and model that it uses."""
+        chosen = [*PREPARE_STEPS.each(self.job["data"].get("prepare", [])), *filter(None, [self.space])]
+        return [each.revision for each in chosen]
 
     @property
     def preliminary(self) -> Plan | None:

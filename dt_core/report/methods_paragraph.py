@@ -7,7 +7,7 @@ from dt_core.names import as_list
 from dt_core.outputs.report_data import ReportData, is_group
 from dt_core.outputs.wording import Citations, Reference, in_words, series
 from dt_core.spaces.base import space_of
-from dt_core.stats.scoring import METRIC_NAMES
+from dt_core.stats.scoring import metric_name
 from dt_core.steps.preparing import PREPARE_STEPS
 
 ALLEFELD_2016 = Reference(
@@ -50,7 +50,7 @@ def about_splits(data: ReportData, cite: Citations) -> Iterator[str]:
         yield f"Each {sets} was analysed separately, with no correction between them."
     within = f" within each {settings['loop_over']}" if "loop_over" in settings else ""
     repeats = f", repeated {settings['nits']} times" if settings["nits"] > 1 else ""
-    yield f"Performance was measured as {METRIC_NAMES[data.metric]}{within}, {_scheme(data)}{repeats}."
+    yield f"Performance was measured as {metric_name(data.metric)}{within}, {_scheme(data)}{repeats}."
 
 
 def _scheme(data: ReportData) -> str:

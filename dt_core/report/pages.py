@@ -18,7 +18,7 @@ from dt_core.outputs.figure import BLUE, GREY, Figure, house_style, panels, shor
 from dt_core.outputs.report_data import ReportData
 from dt_core.outputs.wording import in_words, score_text
 from dt_core.report.report import MOST_ROWS, Report
-from dt_core.stats.scoring import METRIC_NAMES, goodness
+from dt_core.stats.scoring import goodness, metric_name
 
 _OPENED = ("data", "model", "analysis", "loader_params", "classifier", "regressor", "params", "backend_options")
 _UNLISTED = ("output", "comment", "backend", "classifier_type", "regressor_type", "loader", "verbose")
@@ -75,7 +75,7 @@ def _ranked_rows(attempt: Attempt, odd_settings: list[str]) -> Iterator[dict[str
         yield {
             "name": data.name,
             "part": label,
-            "kind": METRIC_NAMES[metric] + (", mean over a map" if "map" in data.settings else ""),
+            "kind": metric_name(metric) + (", mean over a map" if "map" in data.settings else ""),
             "model": attempt.model_name,
             "link": attempt.report and quote(attempt.report.as_posix()),
             "superseded": attempt.superseded,

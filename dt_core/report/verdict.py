@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from dt_core.errors import counted
+from dt_core.job.schema import can_permute
 from dt_core.names import as_list
 from dt_core.outputs.report_data import ReportData, by_tags, is_group, tags_of
 from dt_core.outputs.wording import in_words, labelled, p_text, score_text
 from dt_core.spaces.base import Space
 from dt_core.stats.inference import ALPHA
-from dt_core.stats.scoring import METRIC_NAMES, goodness
+from dt_core.stats.scoring import goodness, metric_name
 
 MOST_LINES = 6
 
@@ -49,7 +50,7 @@ def score_answers(data: ReportData, test: str) -> Iterator[str]:
 
 def _score_answer(data: ReportData, rows: pd.DataFrame, test: str) -> str:
     row, metric, across = rows.iloc[0], data.metric, is_group(rows).iloc[0]
-    text = f"{f'Mean {METRIC_NAMES[metric]}' if across else data.metric_label} was {score_text(metric, row['value'])}"
+    text = f"{f'Mean {metric_name(metric)}' if across else data.metric_label} was {score_text(metric, row['value'])}"
     text += f", where chance is {score_text(metric, row['chance'])}."
     if np.isnan(row["p"]):
         own = data.scores["p"].dropna()
@@ -92,7 +93,7 @@ def concerns(data: ReportData) -> Iterator[str]:
     settings, headline = data.settings, data.headline
     if "contrast" in headline and headline["p"].count() > 1:
         yield "The p-values are not corrected for the number of contrasts."
-    if data.scores["p"].isna().all():
+    if data.scores["p"].isna().all() and can_permute(data.job):
         yield 'There is no test against chance. Add "permutations": 1000 to the analysis.'
     elif is_group(headline).any() and headline["p"].count() and 0.5 ** headline["n"].max() > ALPHA:
         own = data.scores["p"][~is_group(data.scores)].dropna()

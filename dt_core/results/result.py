@@ -35,8 +35,12 @@ class Result[P: Plan](ABC):
         return f"Result {self.name!r}\n{self.summary.to_string(index=False)}"
 
     @cached_property
+    def warnings(self) -> list[str]:
+        return self._warnings()
+
     @abstractmethod
-    def warnings(self) -> list[str]: ...
+    def _warnings(self) -> list[str]:
+        """What went wrong in its tasks."""
 
     @cached_property
     @abstractmethod

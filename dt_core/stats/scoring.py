@@ -9,7 +9,7 @@ from dt_core.stats import metrics
 
 GROUP = "group"  # the name of the rows across loop values
 MEAN_OF_DIRECTIONS = "mean"
-METRIC_NAMES = {
+_METRIC_NAMES = {
     "balanced_accuracy": "balanced accuracy",
     "accuracy": "accuracy",
     "auc": "area under the ROC curve",
@@ -77,6 +77,10 @@ def iteration_score(metric: str, folds: Sequence[Tested]) -> np.ndarray:
     if metric == "balanced_accuracy":
         return metrics.balanced_accuracy(true, predicted, folds[0].scores.shape[-1])
     return {"accuracy": metrics.accuracy, "r2": metrics.r2, "mae": metrics.mae}[metric](true, predicted)
+
+
+def metric_name(metric: str) -> str:
+    return _METRIC_NAMES.get(metric, metric.replace("_", " "))
 
 
 def goodness(metric: str, values: np.ndarray) -> np.ndarray:

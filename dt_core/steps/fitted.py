@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from dt_core.data.parts import Layout
+from dt_core.errors import InputError
 from dt_core.job.choices import Choice, Choices
 from dt_core.outputs.wording import Citations
 from dt_core.splits.targets import Target
@@ -87,7 +88,10 @@ FITTED_STEPS = Choices[FittedStep]("dt_core.steps", FittedStep, "step")
 
 def transform_named(name: str) -> type[Transform]:
     assert FITTED_STEPS.kinds  # imports every step's file
-    return next(kind for kind in Transform.__subclasses__() if kind.__name__ == name)
+    kinds = [kind for kind in Transform.__subclasses__() if kind.__name__ == name]
+    if len(kinds) != 1:
+        raise InputError(f'this model has the step "{name}", which this copy of the toolbox lacks or has twice.')
+    return kinds[0]
 
 
 def layout_after(steps: Sequence[FittedStep], layout: Layout, inputs: StepInputs, n_train: int) -> Layout:

@@ -76,6 +76,10 @@ class DecodingPlan(Plan[DecodingSubAnalysis]):
     def load(self, loop: DecodingSubAnalysis, matrix: np.ndarray, cancelled: threading.Event) -> CrossValidation:
         return CrossValidation(self.decoder, loop, matrix, cancelled)
 
+    def revisions(self) -> list[int]:
+        used = [each for pipeline in self.decoder.pipelines for each in (*pipeline.steps, pipeline.estimator)]
+        return super().revisions() + [each.revision for each in used]
+
     @property
     def preliminary(self) -> Pretraining | None:
         return self.pretraining

@@ -42,8 +42,7 @@ class DecodingResult(Result[DecodingPlan]):
     def pattern_records(self) -> list[PatternRecord]:
         return self._patterns()
 
-    @cached_property
-    def warnings(self) -> list[str]:
+    def _warnings(self) -> list[str]:
         true = Counter(warning for fit in self._fits for warning in fit.warnings)
         permuted = sum((Counter(record.warnings) for record in self._nulls), Counter[str]())
         starts = [loop.initial_weights for loop in self._plan.loops if isinstance(loop.initial_weights, Pretrained)]

@@ -48,7 +48,7 @@ class Deconvolution(Method[DeconvolutionPlan]):
         subsets = cut_subsets({part: Roles.of(part.attributes) for part in parts}, Continuous("time"), settings)[0]
         loops = plan_each(subsets, settings, partial(lay_out_timeline, settings=settings, spec=model))
         metrics = sorted(_METRICS, key=lambda metric: metric != settings["metric"])
-        job = spec.job({"backend": "cdr", **spec.model}, settings)
+        job = spec.job(spec.model, settings)
         return DeconvolutionPlan(spec.name, job, loops, metrics, self.name, model)
 
     def result(self, spec: AnalysisSpec, plan: DeconvolutionPlan, records: list[Any]) -> DeconvolutionResult:

@@ -42,8 +42,7 @@ class DeconvolutionResult(Result[DeconvolutionPlan]):
         self._responses = [str(each) for each in plan.spec.formula.responses]
         self.max_lag = max(whole.max_lag for whole in self._wholes)
 
-    @cached_property
-    def warnings(self) -> list[str]:
+    def _warnings(self) -> list[str]:
         records: list[FoldRecord | WholeRecord] = [*self._folds, *self._wholes]
         counts = Counter(warning for record in records for warning in record.warnings)
         of_whole = {warning for whole in self._wholes for warning in whole.warnings}

@@ -17,8 +17,7 @@ from dt_core.stats.scoring import MEAN_OF_DIRECTIONS, goodness
 
 
 class DecodingMapResult(MapResult[DecodingPlan], DecodingResult):
-    @cached_property
-    def warnings(self) -> list[str]:
+    def _warnings(self) -> list[str]:
         records: list[MapRecord | MapNullRecord] = [*self._of_type(MapRecord), *self._of_type(MapNullRecord)]
         return [f"At some places: {warning}" for warning in sum((Counter(r.warnings) for r in records), Counter[str]())]
 
