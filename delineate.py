@@ -28,6 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
     job, results, errors = _read_job(arguments), {}, []
     from dt_core.cli.overview import show_highlights, show_results
 
+    is_partial = False
     if arguments.events:
         show_events()
     options = {"workers": arguments.workers, "cluster": arguments.cluster, "shard": arguments.shard}
@@ -37,6 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
             if isinstance(outcome, Exception):
                 errors.append(_report(outcome, arguments, job.place(analysis)))
             elif outcome:
+                is_partial |= bool(outcome.excluded)
                 results[analysis] = outcome.headline  # whole results would pile up in a long batch
                 if not arguments.quiet:
                     show_highlights(outcome)
@@ -49,7 +51,9 @@ def run(arguments: argparse.Namespace) -> int:
         show_results(
             {analysis.name: results[analysis] for analysis in job.analyses if analysis in results}, job.comparisons
         )
-    return _worst(errors, len(job.analyses))
+    if is_partial:
+        log.error("some loop values were left out; the warnings above say which, and why.")
+    return _worst(errors, len(job.analyses)) or int(is_partial)
 
 
 def check(arguments: argparse.Namespace) -> int:
@@ -174,10 +178,12 @@ def _write_first_job(name: str) -> int:
     refusals = []
     for job in proposals(section, dataset):
         try:
-            DTJob(job).analyses[0].plan()
+            plan = DTJob(job).analyses[0].plan()
         except InputError as error:
             refusals.append(error)
         else:
+            for warning in plan.warnings():
+                log.warning("%s", warning)
             write_json(path, job)
             say(f"Wrote {path}, which decodes {job['analysis']['classify_over']}. {job['comment']}")
             say(f"Next: {_program()} {path}")
@@ -226,8 +232,8 @@ def _parser() -> argparse.ArgumentParser:
         prog=_program(),
         usage="%(prog)s JOB... [options]\n       %(prog)s COMMAND ...",
         description="Decode brain data from JSON job files.",
-        epilog="COMMAND --help lists its options. Exit status: 0 done, 1 a job failed while running, "
-        "2 bad job, data or usage, 130 interrupted.",
+        epilog="COMMAND --help lists its options. Exit status: 0 done, 1 a job failed while running or "
+        "left out a subject, 2 bad job, data or usage, 130 interrupted.",
     )
     parser.add_argument("--version", action="version", version=__version__)
     choices = parser.add_subparsers(title="commands", dest="command", metavar="", prog=_program())

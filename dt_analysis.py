@@ -137,10 +137,11 @@ class DTAnalysis(Section):
         )
 
     def _changed(self, values: Settings) -> AnalysisSpec:
-        sections = copy.deepcopy({"analysis": self.as_written(), "model": self.model.as_written()})
+        sections = copy.deepcopy(self._sections())
         for path, value in values.items():
             set_path(sections, path, value)
-        return DTAnalysis(self.data, self.model.changed_to(sections["model"]), **sections["analysis"])._spec()
+        data = self.data if sections["data"] == self.data.as_written() else self.data.changed_to(sections["data"])
+        return DTAnalysis(data, self.model.changed_to(sections["model"]), self.output, **sections["analysis"])._spec()
 
     def _sections(self, form: Callable[[Section], Settings] = Section.as_written) -> Settings:
         sections = {"data": self.data, "model": self.model, "analysis": self, "output": self.output}

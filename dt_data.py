@@ -113,13 +113,25 @@ class DTData(Section):
         origin = self._find_files()[1]
         if isinstance(origin, Dataset) or loop_over not in origin.calls[0].fields:
             return self.load()
-        parts = list(self.parts(loop_over, allow_nan=True))
+        read = list(self.parts(loop_over, allow_nan=True))
+        if not (parts := [part for part in read if isinstance(part, Part)]):
+            raise InputError(str(read[0]))
         shape, attributes = parts[0].layout.shape, pd.concat([part.attributes for part in parts])
         return Dataset(np.broadcast_to(np.nan, (len(attributes), *shape)), attributes, parts[0].layout.axes)
 
-    def parts(self, loop_over: str | None, *, allow_nan: bool = False) -> Iterator[Part]:
-        """The data within each value of an attribute. One in the files' paths is read a value at a time."""
+    def parts(self, loop_over: str | None, *, allow_nan: bool = False) -> Iterator[Part | InputError]:
+        """The data within each value of an attribute, or why it cannot be read. Files are read a value at a time."""
         return self._current_reader().parts(loop_over, allow_nan=allow_nan)
+
+    def before_select(self) -> pd.DataFrame:
+        """Once the data is read: a table with every value that each attribute has without `select`."""
+        return self._reader[1].before_select() if self._reader else pd.DataFrame()
+
+    def changed_to(self, settings: Settings) -> DTData:
+        """The same source with these keys."""
+        data = DTData(job_folder=self._job_folder, **settings)
+        data._in_memory = self._in_memory
+        return data
 
     def find(self, name: str) -> Found:
         """Another of the job's input files, looked for where the data is."""

@@ -51,8 +51,9 @@ class DTJob:
         ):
             if entry.assumed_independent:
                 log.warning(
-                    "%s is written for the original DeLINEATE, so its samples are split at random, as they were there. "
-                    'If they come in runs or from several subjects, add "group_by".',
+                    "%s is written for the original DeLINEATE, so its samples are split at random, as they were there, "
+                    "unless the data shows that they must not be. If they come in runs or from several subjects, "
+                    'add "group_by".',
                     entry.place or "This job",
                 )
             family: list[DTAnalysis] = []
@@ -155,7 +156,7 @@ def predict(model: str | Path, data: str | Path, code: Sequence[str | Path] = ()
             if not isinstance(content, dict) or not isinstance(content.get("data"), dict):
                 raise InputError('this needs one job with a "data" section. The other sections may be left out.')
             return saved.predictions(DTData(job_folder=Path(data).parent, **content["data"]))
-    errors = []
+    errors: list[InputError] = []
     try:
         for section in data_sections(saved, data):
             try:

@@ -12,7 +12,7 @@ from harness import ROOT, measured, timed
 
 from dt_core.outputs.tsv import write_tsv
 from dt_core.stats.clusters import cluster_test
-from dt_core.stats.inference import bootstrap_interval, sign_flip_p
+from dt_core.stats.inference import sign_flip_p, t_interval
 
 HEADER = "| | Usual size | Ten times that |\n|---|---|---|"
 
@@ -37,9 +37,9 @@ def _group_tests(times):
 
     def theirs():
         stats.permutation_test((gains,), np.mean, permutation_type="samples", alternative="greater")
-        stats.bootstrap((gains,), np.mean, method="percentile")
+        stats.ttest_1samp(gains, 0).confidence_interval()
 
-    return lambda: (sign_flip_p(gains, rng), bootstrap_interval(gains, rng)), theirs
+    return lambda: (sign_flip_p(gains, rng), t_interval(gains)), theirs
 
 
 def _table(times):

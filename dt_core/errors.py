@@ -27,6 +27,10 @@ class InputError(DelineateError, ValueError):
     exit_status = 2
 
 
+class DesignError(InputError):
+    """The score would not be honest. The job must change, so no loop value is merely left out for this."""
+
+
 class RunError(DelineateError, RuntimeError):
     """A valid job failed while it ran."""
 

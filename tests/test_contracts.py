@@ -13,7 +13,7 @@ from dt_core.errors import InputError
 from dt_core.gui.forms import MODEL_KINDS, rules_for
 from dt_core.job.schema import method_keys
 from dt_core.simulate.time_series import time_series
-from dt_core.steps.fitted import FITTED_STEPS, Transform, transform_named
+from dt_core.steps.fitted import FITTED_STEPS, Transform
 from dt_core.steps.preparing import PREPARE_STEPS
 from dt_data import DTData
 from dt_job import DTJob
@@ -51,6 +51,7 @@ METHODS = {
 }
 FITTED = {
     "impute": (fitted("impute"), "imputing"),
+    "match": (fitted("match", attributes="side"), "matched in side"),
     "pca": (fitted("pca", components=3), "principal component"),
     "pseudo_trials": (fitted("pseudo_trials", size=2), "sets of 2"),
     "region_means": (fitted("region_means", atlas="atlas.npy"), "within regions"),
@@ -70,6 +71,7 @@ PREPARED = {
 }
 EXAMPLES = METHODS | FITTED | PREPARED
 every_example = pytest.mark.parametrize("name", EXAMPLES)
+RESAMPLING = ("pseudo_trials", "match")
 PREDICTIVE = [name for name in METHODS if "trained_model" in method_keys()[name]["outputs_on_request"]]
 
 
@@ -79,6 +81,7 @@ def write_data(disturbed=False):
     labels = np.concatenate([rng.permutation(16) % 2 for _ in range(4)])
     samples = rng.standard_normal((64, 3, 8)) + 0.5 * labels[:, None, None]
     columns = {"run": np.arange(64) // 16, "age": rng.uniform(20, 60, 64), "times": np.arange(8) / 10}
+    columns["side"] = np.arange(64) % 2
     simulated = time_series(300, series=3, predictors=1, family="Exp")
     responses = simulated.responses.copy()
     if disturbed:
@@ -127,8 +130,8 @@ def test_a_revised_step_redoes_the_work(monkeypatch):
 
 def test_a_saved_model_with_an_unknown_step_is_refused(monkeypatch):
     DTJob(job_of("pca", "trained_model")).run()
-    monkeypatch.setattr(transform_named("Projection"), "__name__", "Other")
-    with pytest.raises(InputError, match='the step "Projection"'):
+    monkeypatch.setattr(Transform, "__subclasses__", lambda: [], raising=False)
+    with pytest.raises(InputError, match='the step "Scaling"'):
         DTModel.load("results/job_trained_model.skops")
 
 
@@ -159,11 +162,11 @@ def test_the_same_bytes_with_any_workers_and_when_resumed_or_sharded(name, comma
 
 @pytest.mark.parametrize("name", [*PREDICTIVE, *FITTED])
 def test_an_answer_does_not_depend_on_the_other_test_samples(name):
-    """A pseudo-trial is made of other test samples, so its model is asked instead."""
+    """Some steps choose or average test samples, so their model is asked instead."""
 
     def answers():
-        result = DTJob(job_of(name, "fold_models") if name == "pseudo_trials" else job_of(name)).run()[0]
-        if name == "pseudo_trials":
+        result = DTJob(job_of(name, "fold_models") if name in RESAMPLING else job_of(name)).run()[0]
+        if name in RESAMPLING:
             return DTModel.load("results/job_iteration-0_fold-0_model.skops").scores(np.ones((1, 3, 8)))
         return result.predictions.query("sample < 8").filter(regex="^(score_|predicted$)").select_dtypes("number")
 

@@ -47,8 +47,7 @@ def test_drift_with_blocked_labels_is_at_chance_only_when_grouped():
     attributes = {"category": rng.permutation(48).repeat(10) % 2, "block": np.arange(480) // 10}
     assert score(analysis((samples, attributes), group_by=None).run()) > 0.75
     assert score(analysis((samples, attributes), group_by="block", nits=3).run()) < 0.62
-    with pytest.raises(InputError, match='Add "group_by": "block"'):
-        analysis((samples, attributes)).run()
+    assert score(analysis((samples, attributes), nits=3).run()) < 0.62
 
 
 def test_data_centred_within_runs_cannot_be_split_at_random():

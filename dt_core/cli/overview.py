@@ -19,6 +19,8 @@ _MOST_COMPARISONS_SHOWN = 10
 
 def show_plan(plan: Plan) -> None:
     _show([f"{plan.name}: ready to run.", *plan.description(), ""])
+    for warning in plan.warnings():
+        log.warning("%s: %s", plan.name, warning)
 
 
 def show_highlights(result: Result) -> None:

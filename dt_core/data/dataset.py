@@ -84,6 +84,9 @@ class Dataset:
     axes: Axes
     centred_within: tuple[tuple[str, ...], ...] = ()  # for each centring step, the attributes that it worked within
     files: SourceFiles = field(default_factory=SourceFiles)
+    of_events: tuple[str, ...] = ()  # the attributes that came from a table of events
+    unshifted: tuple[str, ...] = ()  # those that `shift` left with their volumes
+    n_averaged: pd.Series | None = None  # after `average`, by row as loaded: how many trials each sample has
 
     def take(self, keep: np.ndarray) -> Dataset:
         """The samples where `keep` is true; a view when they are adjacent."""

@@ -54,6 +54,8 @@ class Part:
     matrix: Callable[[], np.ndarray]  # samples × features; may read files
     centred_within: tuple[tuple[str, ...], ...] = ()
     files: SourceFiles = field(default_factory=SourceFiles)
+    unshifted: tuple[str, ...] = ()
+    n_averaged: pd.Series | None = None
     cut_from: Part | None = None
 
     @property

@@ -16,7 +16,7 @@ from dt_core.data.parts import Part, finite_matrix
 from dt_core.data.paths import Found
 from dt_core.data.selection import ordered_values, selected
 from dt_core.data.sources import Source, Sources
-from dt_core.errors import RunError, located, quietly
+from dt_core.errors import InputError, RunError, located, quietly
 from dt_core.job.schema import Settings
 from dt_core.machine import require_memory
 
@@ -45,9 +45,10 @@ class Reader:
         self._origin, self._settings, self._tables, self._prepare = origin, settings, tables, prepare
         self._select = settings.get("select", {})
         self._whole: Dataset | None = None
-        self._parts: dict[tuple[str | None, bool], list[Part]] = {}
+        self._parts: dict[tuple[str | None, bool], list[Part | InputError]] = {}
         self._latest: tuple[_Batch, np.ndarray] | None = None
         self._lock = threading.Lock()
+        self._unselected = [pd.DataFrame([call.fields for call in origin.calls] if isinstance(origin, Sources) else [])]
 
     def whole(self) -> Dataset:
         if self._whole is None:
@@ -58,8 +59,8 @@ class Reader:
             self._whole = self._selected(dataset, strict=True)
         return self._whole
 
-    def parts(self, loop_over: str | None, *, allow_nan: bool) -> Iterator[Part]:
-        """Each part's samples are in memory when it is yielded."""
+    def parts(self, loop_over: str | None, *, allow_nan: bool) -> Iterator[Part | InputError]:
+        """Each part's samples are in memory when it is yielded. For one that cannot be read, the reason is."""
         if (loop_over, allow_nan) in self._parts:
             yield from self._parts[loop_over, allow_nan]
             return
@@ -69,7 +70,7 @@ class Reader:
             yield part
         self._parts[loop_over, allow_nan] = parts
 
-    def _new_parts(self, loop_over: str | None, allow_nan: bool) -> Iterator[Part]:
+    def _new_parts(self, loop_over: str | None, allow_nan: bool) -> Iterator[Part | InputError]:
         joiner = self._joiner()
         if loop_over is None:
             dataset = self.whole()
@@ -83,9 +84,13 @@ class Reader:
             with located("analysis.loop_over"):
                 values = complete_column(dataset.attributes, loop_over)
             for value in ordered_values(values):
-                with located(f"{loop_over} {value}"):
-                    part = _held_part(str(value), dataset.take((values == value).to_numpy(bool)), allow_nan)
-                yield part
+                try:
+                    with located(f"{loop_over} {value}"):
+                        part = _held_part(str(value), dataset.take((values == value).to_numpy(bool)), allow_nan)
+                except InputError as error:
+                    yield error
+                else:
+                    yield part
 
     def _joiner(self) -> Joiner | None:
         return Joiner(self._settings["attributes"], self._tables) if self._tables else None
@@ -120,28 +125,36 @@ class Reader:
 
     def _parts_from_files(
         self, loop_over: str, batches: dict[str, list[Source]], joiner: Joiner | None, allow_nan: bool
-    ) -> Iterator[Part]:
-        first_row, room, everything = 0, KEPT_BYTES, []
+    ) -> Iterator[Part | InputError]:
+        first_row, room, everything, is_complete = 0, KEPT_BYTES, [], True
         for name, sources in batches.items():
             self._latest = None
-            with located(f"{loop_over} {name}"):
-                batch, dataset = self._first_reading(sources, joiner, first_row)
-                first_row += len(batch.attributes)
-                everything.append(dataset.attributes)
-                dataset = self._selected(dataset, strict=False)
-                if not len(dataset.samples):
-                    continue
-                part = _held_part(name, dataset, allow_nan)
+            try:
+                with located(f"{loop_over} {name}"):
+                    batch, dataset = self._first_reading(sources, joiner, first_row)
+                    first_row += len(batch.attributes)
+                    everything.append(dataset.attributes)
+                    dataset = self._selected(dataset, strict=False)
+                    if not len(dataset.samples):
+                        continue
+                    part = _held_part(name, dataset, allow_nan)
+            except InputError as error:
+                if joiner and joiner.by_row and loop_over not in joiner.fields:
+                    raise  # the table's later rows could no longer be matched
+                is_complete = False
+                yield error.with_traceback(None)
+                continue
             del dataset
             room -= part.matrix().nbytes
             if room < 0:
                 self._latest = (batch, part.matrix())
                 part = replace(part, matrix=partial(self._read_again, batch))
             yield part
-        if joiner:
+        if joiner and is_complete:
             joiner.finish()
-        with located("data.select"):
-            selected(pd.concat(everything), self._select)
+        if everything:
+            with located("data.select"):
+                selected(pd.concat(everything), self._select)
 
     def _read_again(self, batch: _Batch) -> np.ndarray:
         with self._lock, quietly():
@@ -176,14 +189,29 @@ class Reader:
             dataset = combine(datasets, [(source.inputs or ["the data"])[0] for source in sources])
         names = [", ".join(f"{key}={value}" for key, value in source.fields.items()) for source in sources]
         first_rows = accumulate((len(each.samples) for each in datasets[:-1]), initial=0)
-        dataset = replace(dataset, files=SourceFiles(tuple(names), tuple(first_rows)))
+        of_events = tuple(dataset.attributes.columns) if "onset" in dataset.attributes else ()
+        dataset = replace(dataset, files=SourceFiles(tuple(names), tuple(first_rows)), of_events=of_events)
         return dataset, list(sources[0].fields) if has_series else []
 
+    def before_select(self) -> pd.DataFrame:
+        """The attributes of all that has been read, and the fields of the files that were not opened."""
+        return pd.concat(self._unselected)
+
     def _selected(self, dataset: Dataset, *, strict: bool) -> Dataset:
+        self._unselected.append(dataset.attributes)
         with located("data.select"):
             return dataset.take(selected(dataset.attributes, self._select, strict=strict))
 
 
 def _held_part(name: str, dataset: Dataset, allow_nan: bool) -> Part:
     matrix, layout = finite_matrix(dataset, name, allow_nan=allow_nan)
-    return Part(name, dataset.attributes, layout, lambda: matrix, dataset.centred_within, dataset.files)
+    return Part(
+        name,
+        dataset.attributes,
+        layout,
+        lambda: matrix,
+        dataset.centred_within,
+        dataset.files,
+        dataset.unshifted,
+        dataset.n_averaged,
+    )

@@ -24,7 +24,7 @@ class Entry:
     default_stem: str
     place: str  # for messages
     variants: dict[str, Settings] = field(default_factory=dict)  # jobs of one model each, in today's form, by name
-    assumed_independent: bool = False  # `group_by` is null because the original DeLINEATE had none
+    assumed_independent: bool = False  # it has no `group_by`, as the original DeLINEATE had none
 
 
 def read_jobs(source: JobSource, changes: Mapping[str, Any], folder: str | Path = ".") -> list[Entry]:

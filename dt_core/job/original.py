@@ -4,7 +4,7 @@ import copy
 from typing import Any
 
 from dt_core.errors import InputError
-from dt_core.job.rules import RANDOM_SPLIT_SCHEMES
+from dt_core.job.rules import FROM_EVIDENCE, RANDOM_SPLIT_SCHEMES
 from dt_core.job.schema import Settings
 
 _OUTPUT_KEYS = ("output_location", "output_filename_stem", "output_file_types")
@@ -13,7 +13,7 @@ _KERAS_2_RATES = {"sgd": 0.01, "adagrad": 0.01, "adadelta": 1.0, "adamax": 0.002
 
 
 def translate(written: Any) -> tuple[Any, bool]:
-    """The job in today's form, and whether it was given `group_by: null`, which is what the original ran with.
+    """The job in today's form, and whether it says nothing of groups, which the original did not have.
 
     Whatever is malformed is left for validation to report.
     """
@@ -27,7 +27,9 @@ def translate(written: Any) -> tuple[Any, bool]:
         _translate_network(model)
     ungrouped = job != written and "group_by" not in analysis and analysis.get("xval_type") in RANDOM_SPLIT_SCHEMES
     if ungrouped:
-        analysis["group_by"] = None
+        analysis["group_by"] = FROM_EVIDENCE
+    if job != written and analysis.get("xval_type") in RANDOM_SPLIT_SCHEMES:
+        analysis.setdefault("scaling_per", "dataset")
     return job, ungrouped
 
 

@@ -4,8 +4,15 @@ from collections.abc import Sequence
 
 from dt_core.errors import InputError, listing
 from dt_core.job.schema import Settings, section_schema
+from dt_core.names import as_list
 
 RANDOM_SPLIT_SCHEMES = ("single", "loop_over_sa")
+FROM_EVIDENCE = "auto"  # as `group_by`
+
+
+def named_groups(settings: Settings) -> list[str]:
+    """The attributes that `group_by` names."""
+    return [] if settings.get("group_by") == FROM_EVIDENCE else as_list(settings.get("group_by"))
 
 
 def resolve_metric(settings: Settings, metrics: Sequence[str], whose: str) -> None:
@@ -41,7 +48,7 @@ def resolve_scheme(settings: Settings) -> None:
             del settings[key]
     if scheme == "loop_over_sa" and "loop_over" not in settings:
         raise InputError('analysis: "loop_over_sa" needs "loop_over", the attribute to loop over.')
-    if scheme == "leave_one_group_out" and not settings.get("group_by"):
+    if scheme == "leave_one_group_out" and not named_groups(settings):
         raise InputError('analysis: "leave_one_group_out" needs "group_by", such as "run" or "subject".')
     if at_random:
         train, _, test = shares = settings["train_val_test"]

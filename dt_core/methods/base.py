@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
+import pandas as pd
+
 from dt_core.data.parts import Part
 from dt_core.data.paths import Found
 from dt_core.errors import InputError, listing
@@ -14,6 +16,7 @@ from dt_core.execution.store import Store
 from dt_core.job.schema import Settings, method_keys
 from dt_core.outputs.output import Output
 from dt_core.planning.plan import Plan
+from dt_core.planning.subanalysis import all_of
 from dt_core.report.report import Report
 from dt_core.results.outputs import common_outputs
 from dt_core.results.result import Result
@@ -23,7 +26,8 @@ class DataSource(Protocol):
     """DTData, which describes these."""
 
     def resolved(self) -> Settings: ...
-    def parts(self, loop_over: str | None, *, allow_nan: bool = False) -> Iterator[Part]: ...
+    def parts(self, loop_over: str | None, *, allow_nan: bool = False) -> Iterator[Part | InputError]: ...
+    def before_select(self) -> pd.DataFrame: ...
     def find(self, name: str) -> Found: ...
     def origin(self) -> str: ...
     def inputs(self) -> list[Path]: ...
@@ -90,13 +94,18 @@ class Method[P: Plan](ABC):
         for key in ("nits", *self.after_training):
             analysis.pop(key, None)
         analysis.setdefault("permutations", {}).pop("n", None)
-        return {
+        identity = {
             "data": [loop.digest for loop in plan.loops],
             "axes": [loop.part.layout.axes.digest() for loop in plan.loops],
             "model": json.dumps(plan.job["model"] | {"comment": None}, sort_keys=True, default=repr),
             "analysis": analysis,
             "algorithm": self.version + sum(plan.revisions()),
         }
+        if any(loop.roles.change_design for loop in plan.loops):
+            identity["roles"] = [[finding.consequence for finding in loop.roles.findings] for loop in plan.loops]
+        if plan.excluded:
+            identity["exclusions"] = [list(loop.columns().values()) for loop in plan.loops]
+        return identity
 
     def extent(self, plan: P) -> Settings:
         """The settings that its identity leaves out."""
@@ -108,12 +117,22 @@ class Method[P: Plan](ABC):
         """Bring the records of an earlier format version, of the same work, up to date."""
 
 
-def parts_of(spec: AnalysisSpec, *, allow_nan: bool = False) -> Iterator[Part]:
-    """The data of each loop value. Whatever needs the samples should be done as each is yielded."""
+def parts_of(spec: AnalysisSpec, faults: list[InputError], *, allow_nan: bool = False) -> Iterator[Part]:
+    """The data of each loop value. Whatever needs the samples should be done as each is yielded.
+
+    `faults` gets those that cannot be read.
+    """
+    n_read = 0
     for part in spec.data.parts(spec.settings.get("loop_over"), allow_nan=allow_nan):
+        if isinstance(part, InputError):
+            faults.append(part)
+            continue
+        n_read += 1
         if part.layout.axes.events is not None and not method_keys()[spec.method].get("takes_events"):
             kinds = [kind for keys in method_keys().values() if keys.get("takes_events") for kind in keys["kinds"]]
             raise InputError(f"model: events and responses need a {listing(map(json.dumps, kinds))}.")
         if spec.output:
             _ = part.digest
         yield part
+    if len(faults) > n_read:
+        raise all_of(faults)

@@ -11,6 +11,8 @@ from dt_core.data.parts import Layout
 from dt_core.models.fold import Fold
 from dt_core.splits.targets import Target
 
+_INNER_FOLDS = 5
+
 History = dict[str, list[float]]
 
 
@@ -19,13 +21,22 @@ class Examples:
     rows: np.ndarray
     labels: np.ndarray  # per row: a class's number, or a value
     weights: np.ndarray | None = None  # per row; None is all ones
+    units: np.ndarray | None = None  # per row, in regression: what is not independent. None is single rows
+
+    def inner_folds(self) -> np.ndarray:
+        """Per row, for a model that chooses its own penalty. Adjacent units share a fold."""
+        if self.units is None:
+            return np.arange(len(self.rows)) % _INNER_FOLDS
+        ranks = np.unique(self.units, return_inverse=True)[1] if np.ptp(self.units) else np.arange(len(self.rows))
+        return np.unique(ranks * _INNER_FOLDS // (ranks.max() + 1), return_inverse=True)[1]
 
     def costs(self, cost: float) -> np.ndarray:
         """Of each row's loss, in the labels' shape."""
         return cost * (np.ones(self.labels.shape) if self.weights is None else self.weights)
 
     def take(self, chosen: np.ndarray) -> Examples:
-        return Examples(self.rows[chosen], self.labels[chosen], None if self.weights is None else self.weights[chosen])
+        weights, units = (None if values is None else values[chosen] for values in (self.weights, self.units))
+        return Examples(self.rows[chosen], self.labels[chosen], weights, units)
 
     def by_class(self) -> Examples:
         return self.take(np.argsort(self.labels, kind="stable"))
@@ -124,8 +135,10 @@ class Estimator(ABC):
 
 def two_class_scores(decision: np.ndarray) -> np.ndarray:
     """One column of evidence for the second class, as a column per class."""
-    if decision.shape[-1] > 1:
+    if decision.shape[-1] > 2:
         return decision
+    if decision.shape[-1] == 2:  # neither column alone may decide, or the AUC would depend on the classes' names
+        decision = decision[..., 1:] - decision[..., :1]
     scores = np.empty((2, *decision.shape[:-1]))  # each class's scores stay adjacent
     np.negative(decision[..., 0], out=scores[0, ...])
     scores[1] = decision[..., 0]

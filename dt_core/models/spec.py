@@ -117,7 +117,9 @@ class ModelSpec:
         if "layers" in settings:
             check_layers(settings["layers"], data_format)
         schedule = Schedule(**analysis["backend_options"])
-        return Network(build, options, schedule, paired=paired, tuning=analysis.get("transfer", {}))
+        network = Network(build, options, schedule, paired=paired, tuning=analysis.get("transfer", {}))
+        network.revision = int("builder" in settings or "hinge" in options.get("loss", ""))  # how outputs are read
+        return network
 
 
 def model_name(model: Settings) -> str:

@@ -16,15 +16,21 @@ class Facts:
     affine: list[list[float]] | None = None
     permutations: int = 0  # of the first loop value
     permuted: str = ""  # what they moved, as a phrase
+    smallest_p: float = 0.0  # that they could give
+    kept_whole: str = ""  # the groups that were found in the data
+    contiguous: int = 0  # how many sub-analyses had contiguous test sets
+    folds: int = 0  # the fewest in an iteration
+    findings: list[str] = field(default_factory=list)  # the evidence for those
     holdout_look: int = 0  # 1 for the first test on a holdout
     warnings: list[str] = field(default_factory=list)
 
     def rows(self) -> Iterator[tuple[str, object]]:
         yield "delineate-toolbox", self.version
-        for key in ("model", "affine", "permutations", "permuted", "holdout_look"):
-            if value := getattr(self, key):
+        for key, value in vars(self).items():
+            if value and key not in ("version", "classes", "findings", "warnings"):
                 yield key, value
         yield from ((f"class_{number}", name) for number, name in enumerate(self.classes))
+        yield from (("finding", finding) for finding in self.findings)
         yield from (("warning", warning) for warning in self.warnings)
 
     @classmethod
@@ -38,6 +44,11 @@ class Facts:
             affine=json.loads(values.get("affine", "null")),
             permutations=int(values.get("permutations", 0)),
             permuted=values.get("permuted", ""),
+            smallest_p=float(values.get("smallest_p", 0)),
+            kept_whole=values.get("kept_whole", ""),
+            contiguous=int(values.get("contiguous", 0)),
+            folds=int(values.get("folds", 0)),
+            findings=[value for key, value in rows if key == "finding"],
             holdout_look=int(values.get("holdout_look", 0)),
             warnings=[value for key, value in rows if key == "warning"],
         )

@@ -10,6 +10,7 @@ import pandas as pd
 
 from dt_core.errors import InputError, counted
 from dt_core.job.reading import set_path
+from dt_core.job.rules import named_groups
 from dt_core.job.schema import Settings
 from dt_core.outputs.facts import Facts
 from dt_core.stats.scoring import GROUP, metric_name
@@ -60,6 +61,15 @@ class ReportData:
     def unit(self) -> str:
         """What the loop values are."""
         return self.settings.get("score_by") or self.settings.get("loop_over") or "loop value"
+
+    @property
+    def grouped_by(self) -> str:
+        """What no split divided, whether the job or the data said so."""
+        return " and ".join(named_groups(self.settings)) or self.facts.kept_whole
+
+    @property
+    def shares_training(self) -> bool:
+        return "score_by" in self.settings and "loop_over" not in self.settings
 
     def units(self, count: int) -> str:
         return counted(count, self.unit) if self.unit in _PLAIN_UNITS else f"{count} values of {self.unit}"

@@ -3,7 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ import pandas as pd
 
 from dt_core.errors import listing
 from dt_core.job.schema import Settings
-from dt_core.planning.subanalysis import SubAnalysis
+from dt_core.planning.subanalysis import SubAnalysis, findings_in_words
 from dt_core.planning.task import Task
 from dt_core.spaces.base import Space, space_of
 from dt_core.steps.preparing import PREPARE_STEPS
@@ -25,6 +25,7 @@ class Plan[Sub: SubAnalysis](ABC):
     loops: list[Sub]
     metrics: list[str]  # the headline first
     model_name: str
+    excluded: tuple[str, ...] = field(default=(), kw_only=True)  # each loop value that is left out, and why
 
     @property
     def settings(self) -> Settings:
@@ -48,10 +49,19 @@ class Plan[Sub: SubAnalysis](ABC):
         return sum(len(folds) for loop in self.loops for folds in loop.splits)
 
     @property
-    def has_independent_loops(self) -> bool:
-        """Scores of held-out runs come from nearly the same model, and must not be tested like subjects."""
+    def has_group_test(self) -> bool:
+        """Held-out runs are no sample of any population, so their scores are only averaged."""
         runs = map(str.casefold, self.loops[0].roles.runs)
         return "loop_over" in self.settings or self.settings.get("score_by", "").casefold() not in runs
+
+    @property
+    def shares_training(self) -> bool:
+        """Whether each score of the group comes from a model that learnt from the others' samples."""
+        return "score_by" in self.settings and "loop_over" not in self.settings
+
+    def warnings(self) -> list[str]:
+        """What is known to be amiss before anything is run."""
+        return [*(f"Left out {reason}" for reason in self.excluded), *findings_in_words(self.loops, warnings=True)]
 
     @cached_property
     def tables(self) -> list[str]:
@@ -61,7 +71,7 @@ class Plan[Sub: SubAnalysis](ABC):
             "null": "permutations" in self.settings,
             "group": has_group,
             "map": self.space,
-            "clusters": has_group and self.settings.get("group_test") and self.has_independent_loops,
+            "clusters": has_group and self.settings.get("group_test") and self.has_group_test,
         }
         return ["summary", "metadata", *(name for name, holds in (applies | self.own_tables()).items() if holds)]
 
@@ -79,8 +89,9 @@ class Plan[Sub: SubAnalysis](ABC):
             sizes = dict.fromkeys(len(loop.places or ()) for loop in loops)
             yield f"  Map: {self.space.name}, with those fits at each of {listing(sizes, 5)} places"
         if counts := dict.fromkeys(loop.permuter.count for loop in loops if loop.permuter):
-            yield f"  Permutations: {listing(counts, 5)}. Smallest possible p: {1 / (max(counts) + 1):.3g}"
-        if 1 < (count := len({view.name for loop in loops for view in loop.views})) < 10:
+            smallest = min(loop.permuter.smallest_p for loop in loops if loop.permuter)
+            yield f"  Permutations: {listing(counts, 5)}. Smallest possible p: {smallest:.3g}"
+        if 1 < (count := len({view.name for loop in loops for view in loop.views})) < 10 and not self.shares_training:
             yield f"  Group test: with {count} loop values, its p cannot be below {0.5**count:.3g}"
 
     @abstractmethod

@@ -1,7 +1,7 @@
 """Lays out one subset: its design, splits, summary rows, permutations and places. Refuses what cannot work."""
 
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -13,23 +13,26 @@ from dt_core.data.combining import axes_difference
 from dt_core.data.dataset import complete_column
 from dt_core.data.parts import Part
 from dt_core.data.selection import ordered_values
-from dt_core.errors import InputError, located
-from dt_core.job.rules import RANDOM_SPLIT_SCHEMES
+from dt_core.errors import DesignError, InputError, located
+from dt_core.job.rules import RANDOM_SPLIT_SCHEMES, named_groups
 from dt_core.job.schema import Settings
-from dt_core.names import as_list
 from dt_core.planning.subsets import Subset, loop_name
 from dt_core.seeds import generator
 from dt_core.spaces.base import space_of
 from dt_core.spaces.places import Places
-from dt_core.splits.design import Design, make_design
+from dt_core.splits.design import Design, grouped, make_design
+from dt_core.splits.evidence import is_constant_within
 from dt_core.splits.feasibility import check_design, check_split
+from dt_core.splits.labelled import Labelled
 from dt_core.splits.leaks import check_independence, separating_grouping
 from dt_core.splits.permutations import Permuter, make_permuter
-from dt_core.splits.roles import Roles
+from dt_core.splits.roles import Roles, Units
 from dt_core.splits.schemes import DIRECTIONS, Scheme, Split, draw_splits
 from dt_core.stats.scoring import GROUP, MEAN_OF_DIRECTIONS, View
 
 _MOST_NOTES, _MOST_FAULTS_SHOWN = 6, 5
+
+RoleFinder = Callable[[Labelled, Roles, Units | None], Roles]  # the last is what the job keeps apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,27 +95,48 @@ class SubAnalysis:
 
 
 def plan_each[Sub: SubAnalysis](
-    subsets: Sequence[Subset], settings: Settings, plan_one: Callable[[int, Subset], Sub]
+    subsets: Sequence[Subset], settings: Settings, plan_one: Callable[[int, Subset], Sub], faults: list[InputError]
 ) -> list[Sub]:
-    """Names every loop value that cannot be analysed, not only the first."""
-    loops, faults = [], []
-    for index, subset in enumerate(subsets):
+    """`faults` has the loop values that could not be read, and gets those that cannot be analysed.
+
+    They are left out, unless they are so many that the job itself must be wrong.
+    """
+    loops: list[Sub] = []
+    for subset in subsets:
         try:
             with located(loop_name(subset.part, settings)), located(subset.contrast):
-                loops.append(plan_one(index, subset))
+                loops.append(plan_one(len(loops), subset))
         except InputError as error:
-            faults.append(str(error))
-    if len(faults) > _MOST_FAULTS_SHOWN:
-        faults[_MOST_FAULTS_SHOWN:] = [f"...and {len(faults) - _MOST_FAULTS_SHOWN} more."]
-    if faults:
-        raise InputError("\n".join(faults))
+            faults.append(error)
+    unsettled = [fault for fault in faults if isinstance(fault, DesignError)]
+    if unsettled or (faults and ("loop_over" not in settings or len(faults) > len(loops))):
+        raise all_of(unsettled or faults)
     _check_group_map(loops, settings)
     return loops
 
 
-def lay_out(index: int, subset: Subset, settings: Settings, *, needs_validation: bool = False) -> SubAnalysis:
-    part, scheme = subset.part, _scheme(settings, subset, needs_validation=needs_validation)
-    design = _design(subset, scheme, settings)
+def all_of(faults: Sequence[InputError]) -> InputError:
+    more = [f"...and {len(faults) - _MOST_FAULTS_SHOWN} more."] if len(faults) > _MOST_FAULTS_SHOWN else []
+    return InputError("\n".join([*map(str, faults[:_MOST_FAULTS_SHOWN]), *more]))
+
+
+def lay_out(
+    index: int, subset: Subset, settings: Settings, *, needs_validation: bool = False, find: RoleFinder | None = None
+) -> SubAnalysis:
+    """`find` completes the roles from the data."""
+    part, design = subset.part, _design(subset, settings)
+    if find:
+        subset = replace(
+            subset, roles=find(Labelled(part, subset.target, design.labels), subset.roles, _kept_apart(subset, design))
+        )
+        design = _with_roles(design, subset, settings)
+    with located("analysis.group_by"):
+        check_independence(part, subset.roles, design, settings)
+    scheme = _scheme(settings, subset, needs_validation=needs_validation)
+    if scheme.kind == "fixed" and any((train & test).any() for train, test in design.directions):
+        raise InputError(
+            'analysis: some samples are in both train_on and test_on. Make them disjoint, or add "group_by".'
+        )
     check_design(scheme, design)
     views, seed = _views(part, design, settings), (settings["seed"], part.name, subset.contrast)
     splits = [draw_splits(scheme, design, generator(*seed, "splits", number)) for number in range(settings["nits"])]
@@ -143,6 +167,21 @@ def _check_group_map(loops: Sequence[SubAnalysis], settings: Settings) -> None:
             )
 
 
+def findings_in_words(loops: Sequence[SubAnalysis], *, warnings: bool) -> list[str]:
+    """What the data showed, once for all the loop values that showed it."""
+    gathered = defaultdict(list)
+    for finding in (finding for loop in loops for finding in loop.roles.findings if finding.is_warning == warnings):
+        gathered[finding.evidence].append(finding)
+    sentences = []
+    for evidence, findings in gathered.items():
+        asides = [f"z = {np.median([each.z for each in findings]):.1f}"] if np.isfinite(findings[0].z) else []
+        if len(findings) < len(loops):
+            asides.append(f"in {len(findings)} of {len(loops)} analyses")
+        aside = f" ({', '.join(asides)})" if asides else ""
+        sentences.append(f"{evidence}{aside}. {findings[0].consequence}".strip())
+    return sentences
+
+
 def permutation_notes(loops: Sequence[SubAnalysis]) -> list[str]:
     """What is moved, and where a design has fewer labellings than were asked for."""
     notes, kinds = [], [loop.permuter.description for loop in loops if loop.permuter]
@@ -154,7 +193,7 @@ def permutation_notes(loops: Sequence[SubAnalysis]) -> list[str]:
             if permuter.is_exhaustive:
                 notes.append(
                     f"there are only {permuter.n_labellings} distinct labellings, so all are tried. The smallest "
-                    f"possible p is {1 / permuter.n_labellings:.3g}, or more if swapping whole classes ties."
+                    f"possible p is {permuter.smallest_p:.3g}."
                 )
     return list(dict.fromkeys(notes))[:_MOST_NOTES]
 
@@ -168,14 +207,16 @@ def _scheme(settings: Settings, subset: Subset, *, needs_validation: bool) -> Sc
         share = validation / (100 - test)
     else:
         share = validation if (validation := settings.get("validation", 0)) < 1 else validation / 100
-    if subset.held is not None or (kind == "cross_decode" and not settings.get("group_by")):
+    if subset.held is not None or (kind == "cross_decode" and not named_groups(settings)):
         kind = "fixed"
     folds = settings.get("folds", 0) if kind == "kfold" else 0
+    if subset.roles.whole:
+        folds = min(folds, subset.roles.whole.count)
     return Scheme(kind, folds, validation_share=share if needs_validation else 0.0)
 
 
-def _design(subset: Subset, scheme: Scheme, settings: Settings) -> Design:
-    attributes, group_by = subset.part.attributes, as_list(settings.get("group_by"))
+def _design(subset: Subset, settings: Settings) -> Design:
+    attributes, group_by = subset.part.attributes, named_groups(settings)
     directions = []
     if subset.sides:
         directions = [subset.sides, subset.sides[::-1]] if settings.get("both_directions") else [subset.sides]
@@ -188,13 +229,32 @@ def _design(subset: Subset, scheme: Scheme, settings: Settings) -> Design:
                 attributes, subset.roles.dividing(attributes, subset.target.name), *subset.sides
             )
         design = make_design(attributes, subset.target, group_by)
-        design = replace(design, directions=tuple(directions))
-        check_independence(subset.part, subset.roles, design, settings)
-    if scheme.kind == "fixed" and any((train & test).any() for train, test in directions):
-        raise InputError(
-            'analysis: some samples are in both train_on and test_on. Make them disjoint, or add "group_by".'
+    return replace(design, directions=tuple(directions))
+
+
+def _kept_apart(subset: Subset, design: Design) -> Units | None:
+    if design.groups is not None:
+        return Units(design.group_by, design.groups)
+    return Units(("side",), subset.sides[1].astype(np.intp)) if subset.sides else None
+
+
+def _with_roles(design: Design, subset: Subset, settings: Settings) -> Design:
+    roles, holdout = subset.roles, settings.get("holdout", {})
+    if roles.whole:
+        design = grouped(design, subset.part.attributes, roles.whole)
+    is_scattered = holdout.keys() == {"percent"} and (roles.whole or roles.order)
+    if is_scattered or (
+        roles.whole and subset.held is not None and not is_constant_within(subset.held, roles.whole.codes)
+    ):
+        example = (
+            f'{{"percent": 20, "by": "{roles.whole.attributes[0]}"}}' if roles.whole else "a selection of the last ones"
         )
-    return design
+        raise DesignError(
+            f"analysis.holdout: its samples are not independent of the rest. {roles.findings[-1].evidence}. "
+            f"Hold out samples that belong together, as in {example}."
+        )
+    balanced, new = (None if units is None else units.codes for units in (roles.balanced, roles.new))
+    return replace(design, order=roles.order, balanced=balanced, new=new)
 
 
 def _views(part: Part, design: Design, settings: Settings) -> list[View]:

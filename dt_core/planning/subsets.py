@@ -14,8 +14,8 @@ from dt_core.data.parts import Part
 from dt_core.data.paths import Found
 from dt_core.data.selection import selected, value_key
 from dt_core.errors import InputError, located, log, unknown
+from dt_core.job.rules import named_groups
 from dt_core.job.schema import Settings
-from dt_core.names import as_list
 from dt_core.splits.holdout import held_out
 from dt_core.splits.roles import Roles
 from dt_core.splits.targets import Target
@@ -42,9 +42,9 @@ def loop_name(part: Part, settings: Settings) -> str:
 
 
 def cut_subsets(
-    parts: dict[Part, Roles], target: Target, settings: Settings, atlases: Found | None = None
+    parts: dict[Part, Roles], target: Target, settings: Settings, unselected: pd.DataFrame, atlases: Found | None = None
 ) -> tuple[list[Subset], Target]:
-    """The subsets, and the target with all their classes."""
+    """The subsets, and the target with all their classes. `unselected` has the attributes before `select`."""
     attributes = pd.concat([part.attributes for part in parts])
     masks = pd.DataFrame({"used": True, "held": False}, attributes.index)
     if settings["xval_type"] == "cross_decode":
@@ -54,8 +54,9 @@ def cut_subsets(
         masks["used"] = masks["train_on"] | masks["test_on"]
     if "holdout" in settings:
         with located("analysis.holdout"):
-            masks["held"] = held_out(attributes, pd.concat([part.sample_ids for part in parts]), settings["holdout"])
-            _refuse_divided_groups(parts, masks["held"], as_list(settings.get("group_by")))
+            sample_ids = pd.concat([part.sample_ids for part in parts])
+            masks["held"] = held_out(attributes, sample_ids, unselected, settings["holdout"])
+            _refuse_divided_groups(parts, masks["held"], named_groups(settings))
         if not settings["confirm"]:
             log.info("%d of %d samples are held out until --confirm.", masks["held"].sum(), len(masks))
             masks["used"] &= ~masks["held"]

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from dt_core.errors import counted
-from dt_core.names import as_list
 from dt_core.outputs.report_data import ReportData, is_group
 from dt_core.outputs.wording import Citations, Reference, in_words, series
 from dt_core.spaces.base import space_of
@@ -24,6 +23,7 @@ MARIS_2007 = Reference(
     "Maris & Oostenveld 2007",
     "Nonparametric statistical testing of EEG- and MEG-data. Journal of Neuroscience Methods 164, 177–190.",
 )
+NADEAU_2003 = Reference("Nadeau & Bengio 2003", "Inference for the generalization error. Machine Learning 52, 239–281.")
 PHIPSON_2010 = Reference(
     "Phipson & Smyth 2010",
     "Permutation p-values should never be zero. Statistical Applications in Genetics and Molecular Biology 9, 39.",
@@ -47,15 +47,22 @@ def about_splits(data: ReportData, cite: Citations) -> Iterator[str]:
         yield f"A holdout ({in_words(settings['holdout'])}) was set aside and not used."
     if contrasts := settings.get("contrasts"):
         sets = "pair of classes" if contrasts == "pairwise" else f"set of classes ({in_words(contrasts)})"
-        yield f"Each {sets} was analysed separately, with no correction between them."
+        method = "Bonferroni's" if space else "Holm's"
+        correction = f"p-values were corrected by {method} method" if "p_holm" in data.scores else "with no correction"
+        yield f"Each {sets} was analysed separately, and {correction}."
     within = f" within each {settings['loop_over']}" if "loop_over" in settings else ""
     repeats = f", repeated {settings['nits']} times" if settings["nits"] > 1 else ""
     yield f"Performance was measured as {metric_name(data.metric)}{within}, {_scheme(data)}{repeats}."
+    if "test_on_new" in settings:
+        yield f"No value of {settings['test_on_new']} was both trained and tested on."
+    if data.facts.findings:
+        yield "The design was checked against the data's residuals, with this outcome."
+        yield from data.facts.findings
 
 
 def _scheme(data: ReportData) -> str:
     settings = data.settings
-    groups, kind = " and ".join(as_list(settings.get("group_by"))), settings["xval_type"]
+    groups, kind = data.grouped_by, settings["xval_type"]
     if settings.get("confirm"):
         use = "had been tested on before" if data.facts.holdout_look > 1 else "exploration had not used"
         return f"on a holdout ({in_words(settings['holdout'])}) that {use}"
@@ -67,12 +74,20 @@ def _scheme(data: ReportData) -> str:
             scheme += ", and the reverse"
         return f"{scheme}, leaving out one {groups} at a time" if groups else scheme
     if kind == "kfold":
-        scheme = f"by {settings['folds']}-fold cross-validation"
+        scheme = f"by {min(settings['folds'], data.facts.folds or settings['folds'])}-fold cross-validation"
     else:
         shares = "/".join(f"{share:g}" for share in settings["train_val_test"])
         unused = "" if "backend_options" in settings else " (unused)"
-        scheme = f"on a random {shares}% split for training, validation{unused} and test"
+        how = "contiguous" if data.facts.contiguous else "random"
+        scheme = f"on a {how} {shares}% split for training, validation{unused} and test"
     return f"{scheme}, with no {groups} divided" if groups else scheme
+
+
+def group_test(data: ReportData) -> str:
+    """What gave the group's p. Before the group table had that column, it was always sign flips."""
+    if not data.shares_training or "p" not in data["group"]:
+        return "sign-flip test"
+    return "permutation test of the mean" if "permutations" in data.settings else "corrected t-test"
 
 
 def about_tests(data: ReportData, cite: Citations) -> Iterator[str]:
@@ -91,7 +106,12 @@ def about_tests(data: ReportData, cite: Citations) -> Iterator[str]:
             f"Group maps{smoothed} were tested by up to {test['permutations']:,} sign flips of "
             f"{'the maximum t' if space.column else by_mass} ({cite(MARIS_2007)})."
         )
+        if group_test(data) != "sign-flip test":
+            yield f"The observed t was corrected for shared training data ({cite(NADEAU_2003)})."
     else:
-        prevalence = f", and their prevalence was bounded ({cite(ALLEFELD_2016)})" if "permutations" in settings else ""
+        has_bound = "permutations" in settings and not data.shares_training
+        prevalence = f", and their prevalence was bounded ({cite(ALLEFELD_2016)})" if has_bound else ""
         units = data.units(data.headline["n"].max())
-        yield f"Scores were tested across {units} by a one-sided sign-flip test{prevalence}."
+        yield f"Scores were tested across {units} by a one-sided {group_test(data)}{prevalence}."
+        if group_test(data) == "corrected t-test":
+            yield f"Its variance was corrected for shared training data ({cite(NADEAU_2003)})."

@@ -143,5 +143,4 @@ def splits(data: ReportData) -> Iterator[Figure]:
 
 
 def _grouping(data: ReportData) -> str:
-    group_by = data.settings.get("group_by") or "group"
-    return group_by if isinstance(group_by, str) else "/".join(group_by)
+    return data.grouped_by.replace(" and ", "/") or "group"

@@ -7,9 +7,9 @@ import pandas as pd
 
 from dt_core.errors import counted
 from dt_core.job.schema import can_permute
-from dt_core.names import as_list
 from dt_core.outputs.report_data import ReportData, by_tags, is_group, tags_of
 from dt_core.outputs.wording import in_words, labelled, p_text, score_text
+from dt_core.report.methods_paragraph import group_test
 from dt_core.spaces.base import Space
 from dt_core.stats.inference import ALPHA
 from dt_core.stats.scoring import goodness, metric_name
@@ -19,8 +19,12 @@ MOST_LINES = 6
 
 def design(data: ReportData, model_name: str) -> str:
     settings, scores = data.settings, data.scores
-    groups = " and ".join(as_list(settings.get("group_by")))
+    groups = data.grouped_by
     held = f"tested on a {groups} that it was not trained on" if groups else "tested on held-out samples"
+    if data.facts.contiguous:
+        held = "tested on stretches of time that it was not trained on"
+    if "test_on_new" in settings:
+        held += f", with values of {settings['test_on_new']} that it had not seen"
     if settings.get("confirm"):
         held = f"confirmed on the holdout ({in_words(settings['holdout'])})"
     elif "train_on" in settings:
@@ -56,11 +60,21 @@ def _score_answer(data: ReportData, rows: pd.DataFrame, test: str) -> str:
         own = data.scores["p"].dropna()
         alone = f"The mean has no test; alone, {(own <= ALPHA).sum()} of {len(own)} scores pass theirs."
         return f"{text} {alone if len(own) else 'No p-value was computed.'}"
-    test = f"sign-flip test over {data.units(row['n'])}" if across else test
-    return (
-        f"{text} That is {'' if row['p'] <= ALPHA else 'not significantly '}better "
-        f"than chance ({p_text(row['p'])}, {test})."
-    )
+    p, floor = row["p"], data.facts.smallest_p
+    if across:
+        test = f"{group_test(data)} over {data.units(row['n'])}"
+        floor = 0.5 ** row["n"] if not data.shares_training else floor
+    evidence = f"{p_text(p)}, {test}"
+    if not np.isnan(row.get("p_holm", np.nan)):
+        p = row["p_holm"]
+        evidence += f"; corrected for the contrasts, {p_text(p)}"
+    if floor > ALPHA:
+        return f"{text} This design cannot show a significant effect: p cannot be below {floor:.2g} ({evidence})."
+    if p > ALPHA:
+        return f"{text} That is not significantly better than chance ({evidence})."
+    if goodness(metric, np.array(row["value"] - row["chance"])) <= 0:
+        return f"{text} The data does carry information ({evidence}), but by this measure the model is no use."
+    return f"{text} That is better than chance ({evidence})."
 
 
 def map_answers(data: ReportData, space: Space) -> Iterator[str]:
@@ -91,11 +105,16 @@ def map_answers(data: ReportData, space: Space) -> Iterator[str]:
 
 def concerns(data: ReportData) -> Iterator[str]:
     settings, headline = data.settings, data.headline
-    if "contrast" in headline and headline["p"].count() > 1:
+    if "contrast" in headline and headline["p"].count() > 1 and "p_holm" not in headline:
         yield "The p-values are not corrected for the number of contrasts."
     if data.scores["p"].isna().all() and can_permute(data.job):
         yield 'There is no test against chance. Add "permutations": 1000 to the analysis.'
-    elif is_group(headline).any() and headline["p"].count() and 0.5 ** headline["n"].max() > ALPHA:
+    elif (
+        is_group(headline).any()
+        and headline["p"].count()
+        and not data.shares_training
+        and 0.5 ** headline["n"].max() > ALPHA
+    ):
         own = data.scores["p"][~is_group(data.scores)].dropna()
         alone = (
             f" On their own, {(own <= ALPHA).sum()} of {len(own)} scores pass theirs."

@@ -16,7 +16,7 @@ from dt_core.execution.store import Store
 from dt_core.planning.plan import Plan
 from dt_core.results.summary import Score, across_loops, by_loop
 from dt_core.seeds import generator
-from dt_core.stats.inference import TTest, holm, sign_flip_p, t_test
+from dt_core.stats.inference import TTest, holm, shared_training, sign_flip_p, t_test
 from dt_core.stats.scoring import MEAN_OF_DIRECTIONS, iteration_score
 
 PAIRED_SCORES = "outline"  # its name in a store
@@ -48,10 +48,10 @@ def paired_scores_of(plan: Plan, fits: Sequence[Any], scores: Sequence[Score]) -
             )
     paired = []
     for columns, members in across_loops(scores).items():
-        if len(members) > 1 and plan.has_independent_loops:
+        if len(members) > 1 and plan.has_group_test:
             values = [score.value for score in members]
-            mean = float(pd.Series(values).mean())
-            paired.append({"columns": dict(columns), "value": mean, "paired": values, "test_to_train": 0})
+            mean, overlap = float(pd.Series(values).mean()), shared_training(len(values)) if plan.shares_training else 0
+            paired.append({"columns": dict(columns), "value": mean, "paired": values, "test_to_train": overlap})
         else:
             paired += [_by_split(score, fits_of[score.loop.index]) for score in members]
     return PairedScores(plan.name, plan.metrics[0], digest.hexdigest(), paired)

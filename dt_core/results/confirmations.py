@@ -4,10 +4,12 @@ import hashlib
 import json
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from dt_core.execution.store import STORE_FOLDER
+from dt_core.files import file_digest
 from dt_core.outputs.tsv import read_tsv, write_tsv
 from dt_core.results.result import Result
 
@@ -21,16 +23,27 @@ def record_confirmation(folder: Path, result: Result) -> None:
         "result": result.name,
         "holdout": json.dumps(result.job["analysis"]["holdout"]),
         "samples": _samples_tested(result),
+        "data": _data_digest(result),
         **headline[["loop", "metric", "value", "p"]].to_dict(),
     }
     with FileLock(folder / STORE_FOLDER / ".confirmations"):
         earlier = read_tsv(path).to_dict("records") if path.exists() else []
-        result.holdout_look = 1 + sum(entry.get("samples") == row["samples"] for entry in earlier)
+        result.holdout_look = 1 + sum(_is_same(entry, row) for entry in earlier)
         if result.holdout_look > 1:
             result.warnings.append(
                 f"This is look {result.holdout_look} at this holdout, so it is no longer untouched. See {path}."
             )
         write_tsv(path, pd.DataFrame([*earlier, row]))
+
+
+def _is_same(earlier: dict[Any, Any], now: dict[str, Any]) -> bool:
+    """Under another `select`, or in a folder that has moved, it is still that holdout."""
+    return earlier.get("samples") == now["samples"] or all(earlier.get(key) == now[key] for key in ("data", "holdout"))
+
+
+def _data_digest(result: Result) -> str:
+    digests = sorted(file_digest(path) for path in result.inputs if path.is_file() and path.suffix != ".py")
+    return "id-" + hashlib.sha256("".join(digests).encode()).hexdigest()[:12] if digests else _samples_tested(result)
 
 
 def _samples_tested(result: Result) -> str:

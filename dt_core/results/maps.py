@@ -18,7 +18,10 @@ from dt_core.results.summary import Score
 from dt_core.seeds import generator
 from dt_core.spaces.base import Space
 from dt_core.stats.clusters import ClusterTest, cluster_test, smoothed
+from dt_core.stats.inference import shared_training
 from dt_core.stats.scoring import goodness
+
+_WELL_COVERED = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +68,8 @@ class MapResult[P: Plan](Result[P]):
         first = self.maps[0]
         places = [f"{kind}_{name}" for name in first.labels for kind in ("peak", "min", "max")]
         names = [*first.columns, "cluster", "size", "mass", "p", "significant", "peak_value", "peak_t"]
+        if "contrast" in first.columns:
+            names.insert(names.index("significant"), "p_contrasts")
         return pd.DataFrame(rows, columns=names + (places if first.positions is not None else list(first.labels)))
 
     @cached_property
@@ -83,6 +88,26 @@ class MapResult[P: Plan](Result[P]):
     def _scores(self) -> list[Score]:
         return [score for score, _ in self._own_maps]
 
+    def _coverage_warnings(self) -> Iterator[str]:
+        """A group map has only the places that every subject has, so one small mask can take an effect away."""
+        for group in self.maps[len(self._own_maps) :]:
+            tags = [key for key in group.columns if key != "loop"]
+            sizes = {
+                own.columns["loop"]: np.count_nonzero(~np.isnan(own.values))
+                for _, own in self._own_maps
+                if all(own.columns[key] == group.columns[key] for key in tags)
+            }
+            if len(group.values) < _WELL_COVERED * (usual := np.median(list(sizes.values()))):
+                yield (
+                    f"The group map covers only the {len(group.values):,} places that all have in common, of about "
+                    f"{usual:,.0f} each. An effect elsewhere is missed. "
+                    f"The smallest mask is that of {min(sizes, key=sizes.__getitem__)}."
+                )
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        return [*super().warnings, *dict.fromkeys(self._coverage_warnings())]
+
     def _group_map(self, columns: dict[str, str], members: list[tuple[Score, PlaceMap]]) -> PlaceMap:
         """Of the places where every subject has a value."""
         first, options = members[0][1], self._plan.settings["group_test"]
@@ -96,20 +121,28 @@ class MapResult[P: Plan](Result[P]):
                 values, np.asarray(positions), np.asarray(first.loop.part.layout.axes.affine), options["smooth_mm"]
             )
         test = None
-        if shared.any() and self._plan.has_independent_loops:
+        if shared.any() and self._plan.has_group_test:
             gains = goodness(members[0][0].metric, values - np.array([[score.chance] for score, _ in members]))
+            overlap = shared_training(len(gains)) if self._plan.shares_training else 0.0
             rng = generator(self._plan.settings["seed"], "cluster test")
-            test = cluster_test(gains, positions, options["cluster_p"], options["permutations"], rng)
+            test = cluster_test(
+                gains, positions, options["cluster_p"], options["permutations"], rng, test_to_train=overlap
+            )
         labels, p = first.labels[shared].reset_index(drop=True), test.place_p if test else np.full(shared.sum(), np.nan)
         return PlaceMap(columns, first.loop, labels, positions, values.mean(axis=0), p, test)
 
     def _cluster_rows(self, group: PlaceMap, test: ClusterTest) -> Iterator[dict[str, Any]]:
+        n_contrasts = len({loop.contrast for loop in self._plan.loops})
         members = pd.Series(test.cluster).groupby(test.cluster).indices
         for rank, number in enumerate(np.argsort(-test.mass, kind="stable"), start=1):
             inside = members[number]
             peak, p = inside[goodness(self._plan.metrics[0], group.values[inside]).argmax()], test.p[number]
             row = group.columns | {"cluster": rank, "size": len(inside), "mass": test.mass[number], "p": p}
-            row |= {"significant": int(p <= self._plan.settings["group_test"]["alpha"])}
+            corrected = min(1.0, p * n_contrasts)
+            row |= {
+                "p_contrasts": corrected,
+                "significant": int(corrected <= self._plan.settings["group_test"]["alpha"]),
+            }
             row |= {"peak_value": group.values[peak], "peak_t": test.t[peak]}
             for name, column in group.labels.items():
                 places = column.to_numpy()

@@ -52,7 +52,7 @@ def _map_images(plan: Plan, types: Collection[str]) -> Iterator[Output]:
     if {"map", "group"} & set(types) and plan.settings["group_test"]:
         for columns in (columns for columns, size in groups.items() if size > 1):
             images.append((columns, "values", "map"))
-            if plan.has_independent_loops:
+            if plan.has_group_test:
                 images.append((columns, "p", "p"))
     is_looped = bool({"loop_over", "score_by"} & plan.settings.keys())
     for columns, field, ending in images:

@@ -14,6 +14,7 @@ from dt_core import __version__
 from dt_core.outputs.facts import Facts
 from dt_core.outputs.report_data import ReportData
 from dt_core.planning.plan import Plan
+from dt_core.planning.subanalysis import findings_in_words
 from dt_core.report.report import Report
 from dt_core.results.comparison import PairedScores
 from dt_core.results.provenance import provenance
@@ -26,17 +27,17 @@ class Result[P: Plan](ABC):
     report_type: type[Report]
 
     def __init__(self, plan: P, records: Sequence[Any], inputs: Sequence[Path]) -> None:
-        self._plan, self._records, self._inputs = plan.with_only(plan.loops), records, inputs
+        self._plan, self._records, self.inputs = plan.with_only(plan.loops), records, inputs
         self.name, self.job, self.classes = plan.name, plan.job, plan.classes
         self.files: list[Path] = []
-        self.holdout_look = 0
+        self.excluded, self.holdout_look = plan.excluded, 0
 
     def __repr__(self) -> str:
         return f"Result {self.name!r}\n{self.summary.to_string(index=False)}"
 
     @cached_property
     def warnings(self) -> list[str]:
-        return self._warnings()
+        return [*self._plan.warnings(), *self._warnings()]
 
     @abstractmethod
     def _warnings(self) -> list[str]:
@@ -97,6 +98,7 @@ class Result[P: Plan](ABC):
     @cached_property
     def metadata(self) -> pd.DataFrame:
         permuter, affine = self._plan.loops[0].permuter, self._plan.loops[0].part.layout.axes.affine
+        loops = self._plan.loops
         facts = Facts(
             version=__version__,
             model=self._plan.model_name,
@@ -104,10 +106,15 @@ class Result[P: Plan](ABC):
             affine=None if affine is None else affine.tolist(),
             permutations=permuter.count if permuter else 0,
             permuted=permuter.description if permuter else "",
+            smallest_p=min((loop.permuter.smallest_p for loop in loops if loop.permuter), default=0.0),
+            kept_whole=" or ".join(dict.fromkeys(loop.roles.whole.name for loop in loops if loop.roles.whole)),
+            contiguous=sum(bool(loop.roles.order) for loop in loops),
+            folds=min(len(loop.splits[0]) for loop in loops),
+            findings=findings_in_words(loops, warnings=False),
             holdout_look=self.holdout_look,
             warnings=self.warnings,
         )
-        entries = [*facts.rows(), *provenance(self._plan, self._inputs, self.devices)]
+        entries = [*facts.rows(), *provenance(self._plan, self.inputs, self.devices)]
         return pd.DataFrame([(key, str(value)) for key, value in entries], columns=["key", "value"])
 
     def _of_type[Record](self, kind: type[Record]) -> list[Record]:

@@ -15,7 +15,7 @@ from dt_core.stats import inference
 from dt_core.stats.metrics import mean_where_defined
 from dt_core.stats.scoring import View, goodness
 
-_GROUP_COLUMNS = ["t", "df", "p_t", "p_sign_flip", "ci_low", "ci_high", "p_minimum", "prevalence"]
+_GROUP_COLUMNS = ["p", "t", "df", "p_t", "p_sign_flip", "ci_low", "ci_high", "p_minimum", "prevalence"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,11 @@ class Score:
     chance: float
     n: int
     null: np.ndarray
+
+    @property
+    def gain(self) -> float:
+        """What the group test takes: above 0 is better than chance."""
+        return float(goodness(self.metric, np.array(self.value - self.chance)))
 
     @property
     def columns(self) -> dict[str, str]:
@@ -55,9 +60,12 @@ def summary_table(scores: Sequence[Score], group: pd.DataFrame) -> pd.DataFrame:
         }
         for score in scores
     )
-    if group.empty:
-        return table
-    return pd.concat([table, group.rename(columns={"p_sign_flip": "p"})[table.columns]], ignore_index=True)
+    if not group.empty:
+        table = pd.concat([table, group[table.columns]], ignore_index=True)
+    if "contrast" in table and table["contrast"].nunique() > 1:
+        alike = table.groupby(list(table.columns.intersection(["loop", "direction", "metric"])))["p"]
+        table["p_holm"] = alike.transform(lambda p: inference.holm(p.to_numpy(float)))
+    return table
 
 
 def null_table(scores: Sequence[Score]) -> pd.DataFrame:
@@ -79,24 +87,25 @@ def group_table(plan: Plan, scores: Sequence[Score]) -> pd.DataFrame:
         if len(members) > 1:
             defined = [score for score in members if not np.isnan(score.value)]
             value, chance = mean_where_defined(np.array([(s.value, s.chance) for s in defined]).reshape(-1, 2))
-            tests = (
-                _group_tests(defined, plan.settings["seed"]) if len(defined) > 1 and plan.has_independent_loops else {}
-            )
+            tests = _group_tests(defined, plan) if len(defined) > 1 and plan.has_group_test else {}
             rows.append({**dict(columns), "value": value, "chance": chance, "n": len(defined), **tests})
     return pd.DataFrame(rows, columns=[*scores[0].columns, "value", "chance", "n", *_GROUP_COLUMNS])
 
 
-def _group_tests(scores: list[Score], seed: int) -> dict[str, Any]:
+def _group_tests(scores: list[Score], plan: Plan) -> dict[str, Any]:
     metric, values = scores[0].metric, np.array([score.value for score in scores])
-    gains = goodness(metric, values - np.array([score.chance for score in scores]))
-    t_test = inference.t_test(gains)
-    p_minimum = inference.minimum_statistic_p(
-        goodness(metric, values), [goodness(metric, score.null) for score in scores]
-    )
-    tests = (
-        *(t_test.t, t_test.df, t_test.p),
-        inference.sign_flip_p(gains, generator(seed, "sign flips")),
-        *inference.bootstrap_interval(values, generator(seed, "bootstrap")),
-        *(p_minimum, inference.prevalence_bound(p_minimum, len(scores))),
-    )
-    return dict(zip(_GROUP_COLUMNS, tests, strict=True))
+    gains = np.array([score.gain for score in scores])
+    observed, nulls = goodness(metric, values), [goodness(metric, score.null) for score in scores]
+    overlap = inference.shared_training(len(scores)) if plan.shares_training else 0.0
+    t_test = inference.t_test(gains, test_to_train=overlap)
+    low, high = inference.t_interval(values, test_to_train=overlap)
+    tests = {"t": t_test.t, "df": t_test.df, "p_t": t_test.p, "ci_low": low, "ci_high": high}
+    if plan.shares_training:
+        # Each permutation relabels all of them together, so it keeps their dependence.
+        by_permutation = inference.permutation_p(observed.mean(), np.mean(nulls, axis=0))
+        p_minimum = inference.permutation_p(observed.min(), np.min(nulls, axis=0))
+        return tests | {"p": by_permutation if len(nulls[0]) else t_test.p, "p_minimum": p_minimum}
+    p = inference.sign_flip_p(gains, generator(plan.settings["seed"], "sign flips"))
+    p_minimum = inference.minimum_statistic_p(observed, nulls)
+    prevalence = inference.prevalence_bound(p_minimum, len(scores))
+    return tests | {"p": p, "p_sign_flip": p, "p_minimum": p_minimum, "prevalence": prevalence}

@@ -27,6 +27,7 @@ def benchmark(features: int = 800, per_class: int = 400, effect: float = 1.0, se
     # Weaker per feature as features grow and samples allow, so that no size is trivial or hopeless.
     strength = np.float32(effect * 2.8 * (1 + features / (4 * per_class)) ** 0.25 / features**0.5)
     samples = rng.standard_normal((len(labels), features), np.float32)
+    own_variant = rng.permuted(own_variant.reshape(n_classes, -1), axis=1).ravel()  # so that order means nothing
     for block in row_blocks(*samples.shape):
         blend = variants[labels[block], own_variant[block]]
         for shift, chosen in enumerate(other_variants, start=1):

@@ -5,17 +5,17 @@ import pandas as pd
 
 from dt_core.data.dataset import column
 from dt_core.data.parts import Part, feature_name
-from dt_core.errors import InputError, listing, located
+from dt_core.errors import DesignError, InputError, listing, located
+from dt_core.job.rules import named_groups
 from dt_core.job.schema import Settings
-from dt_core.machine import row_blocks
-from dt_core.names import as_list
 from dt_core.splits.copies import refuse_copies
 from dt_core.splits.design import Design
+from dt_core.splits.evidence import is_constant_within, means_by, whitened
 from dt_core.splits.roles import Roles
 from dt_core.splits.targets import Target
 from dt_core.stats.metrics import pearson_r
 
-_MOST_COLUMNS_EXAMINED = 256
+_COLUMNS_EXAMINED = (4, 256)  # a glance, and then enough to be sure
 
 
 def check_samples(part: Part, roles: Roles, target: Target, settings: Settings) -> None:
@@ -29,17 +29,21 @@ def check_samples(part: Part, roles: Roles, target: Target, settings: Settings) 
         labels = np.zeros(len(values), np.intp)
         place = _copy_of_values(part.matrix(), values.to_numpy(float)) if values.dtype.kind in "iuf" else None
     if place is not None:
-        raise InputError(
+        raise DesignError(
             f'{feature_name(part.layout, place)} is "{target.name}" itself, or a recoding of it. '
             'Remove it from the features (for a table, list it in "attributes").'
         )
     with located("analysis.group_by"):
-        grouped = [column(part.attributes, name) for name in as_list(settings.get("group_by"))]
+        grouped = [column(part.attributes, name) for name in named_groups(settings)]
     groups = part.attributes.groupby(grouped).ngroup().to_numpy() if grouped else np.arange(len(values))
     refuse_copies(part.matrix(), groups, part.attributes.index)
-    if settings.get("group_by", "") is None:
-        for name in roles.dividing(part.attributes, target.name):
-            if _is_centred_within(part.matrix(), pd.factorize(part.attributes[name], use_na_sentinel=False)[0], labels):
+    if not grouped:
+        for name in part.attributes.columns:
+            units = pd.factorize(part.attributes[name], use_na_sentinel=False)[0]
+            is_settled = "group_by" not in settings and name in roles.groupings  # by asking for `group_by`
+            if name == values.name or is_settled or not 0 < units.max() < len(units) / 2:
+                continue
+            if all(_is_centred_within(part.matrix(), units, labels, width) for width in _COLUMNS_EXAMINED):
                 with located("analysis.group_by"):
                     raise _centring_error([name])
 
@@ -47,19 +51,23 @@ def check_samples(part: Part, roles: Roles, target: Target, settings: Settings) 
 def check_independence(part: Part, roles: Roles, design: Design, settings: Settings) -> None:
     target = column(part.attributes, design.target.name).name
     groupings = roles.dividing(part.attributes, str(target))
-    if groupings and design.groups is None and "group_by" not in settings:
-        raise InputError(
-            f"is needed, because the data has {listing(groupings)}. Samples recorded together are alike, so "
-            f'splitting them at random inflates the score. Add "group_by": "{groupings[0]}", or '
+    groups = np.arange(len(design.labels)) if design.groups is None else design.groups
+    if "group_by" not in settings and (design.groups is None or roles.whole):
+        divided = [name for name in groupings if not _lies_within(part.attributes[name], groups)]
+    else:
+        divided = []
+    if divided:
+        raise DesignError(
+            f"is needed, because the data has {listing(divided)}. Samples recorded together are alike, so "
+            f'splitting them at random inflates the score. Add "group_by": "{divided[0]}", or '
             '"group_by": null if the samples are independent.'
         )
-    groups = np.arange(len(design.labels)) if design.groups is None else design.groups
     subjects = [name for name in groupings if name in roles.subjects and design.groups is not None]
     for name in subjects:
         by_subject = pd.DataFrame({"label": design.labels, "group": groups}).groupby(part.attributes[name].to_numpy())
         most = by_subject.nunique().max()
         if most["label"] == 1 and most["group"] > 1:
-            raise InputError(
+            raise DesignError(
                 f'would divide a {name}, but each {name} has one value of "{target}", so recognising the {name} would '
                 f'give the answer. Use "group_by": "{name}".'
             )
@@ -74,22 +82,26 @@ def check_independence(part: Part, roles: Roles, design: Design, settings: Setti
             raise _centring_error(names)
 
 
-def check_confounds(part: Part, design: Design, confounds: np.ndarray, *, linear: bool) -> None:
+def _lies_within(values: pd.Series, groups: np.ndarray) -> bool:
+    return is_constant_within(groups, pd.factorize(values, use_na_sentinel=False)[0])
+
+
+def check_confounds(design: Design, confounds: np.ndarray, *, linear: bool) -> None:
     """Subtracting a confound writes it into the features, where a model may find it again."""
     target = design.target.as_columns(design.labels)
     target, confounds = target - target.mean(axis=0), confounds - confounds.mean(axis=0)
     if np.linalg.norm(target - confounds @ np.linalg.lstsq(confounds, target)[0]) < 1e-4 * np.linalg.norm(target):
         raise InputError("the confounds determine the target exactly, so no effect can be told apart from them.")
-    if linear:
-        return
-    matrix = part.matrix()
-    for block in row_blocks(matrix.shape[1], len(matrix)):
-        n_values = 1 + (np.diff(np.sort(matrix[:, block], axis=0), axis=0) != 0).sum(axis=0)
-        if len(few := np.flatnonzero((n_values > 1) & (n_values < len(matrix) / 4))):
-            raise InputError(
-                f"{feature_name(part.layout, block.start + few[0])} takes only {n_values[few[0]]} values. After "
-                "remove_confounds, a non-linear model could read the confound from it. Use a linear model."
-            )
+    explained = np.square(whitened(confounds).T @ whitened(target)).sum()
+    freedom = np.linalg.matrix_rank(confounds) * np.linalg.matrix_rank(target)
+    if not linear and len(target) * explained > freedom + 2 * np.sqrt(2 * freedom):
+        matching = (
+            ', or put the step "match" before it, for the same attributes' if design.target.is_categorical else ""
+        )
+        raise DesignError(
+            "the confounds go with the target, and remove_confounds takes out only their linear effect. A non-linear "
+            f"model could decode what is left. Use a linear model{matching}."
+        )
 
 
 def separating_grouping(
@@ -103,7 +115,7 @@ def separating_grouping(
 
 
 def _centring_error(names: list[str]) -> InputError:
-    return InputError(
+    return DesignError(
         f"would divide a {names[0]}, but the data was centred within each {names[0]}. That ties its samples together, "
         f'and splitting them scores above chance on noise. Use "group_by": "{names[0]}".'
     )
@@ -133,18 +145,19 @@ def _copy_of_classes(matrix: np.ndarray, labels: np.ndarray) -> int | None:
     return int(suspects[0])
 
 
-def _is_centred_within(matrix: np.ndarray, groups: np.ndarray, labels: np.ndarray) -> bool:
+def _is_centred_within(matrix: np.ndarray, groups: np.ndarray, labels: np.ndarray, width: int) -> bool:
     """Whether the groups' means agree far better than the noise in their samples allows."""
-    values = matrix[:, :: -(-matrix.shape[1] // _MOST_COLUMNS_EXAMINED)].astype(float)
+    values = matrix[:, :: -(-matrix.shape[1] // width)].astype(float)
     level = values.mean(axis=0)
     values -= level
 
     def explained_by(codes: np.ndarray) -> np.ndarray:
-        sums = pd.DataFrame(values, copy=False).groupby(codes).sum().to_numpy()
-        return (1 / np.bincount(codes)) @ sums**2
+        return np.bincount(codes) @ means_by(values, codes) ** 2
 
     total = np.einsum("ij,ij->j", values, values)
     noise, between = (total - explained_by(labels)) / len(values), explained_by(groups) / groups.max()
     varying = noise > 1e-12 * (level**2 + total / len(values))
     # Chance alone gives a ratio near 1.
-    return bool(varying.any() and (between[varying] / noise[varying]).mean() < 1e-4)
+    if not varying.any():
+        return width < _COLUMNS_EXAMINED[-1]
+    return bool((between[varying] / noise[varying]).mean() < 1e-4)

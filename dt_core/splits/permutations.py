@@ -2,8 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, takewhile
 from typing import Any
@@ -16,7 +17,9 @@ from dt_core.errors import InputError, listing
 from dt_core.names import as_list
 from dt_core.seeds import generator
 from dt_core.splits.design import Design
+from dt_core.splits.evidence import codes_of_pairs, is_constant_within
 from dt_core.splits.roles import Roles
+from dt_core.stats.inference import ALPHA
 
 _COUNTLESS = 10**15
 
@@ -35,6 +38,15 @@ class Permuter(ABC):
     @abstractmethod
     def label_sets(self, start: int, stop: int) -> np.ndarray:
         """Permutations × samples. Each depends only on the seed and its own number."""
+
+    @property
+    def n_ties(self) -> int:
+        """Labellings that only rename the classes, and so score the same. The true one is among them."""
+        return 1
+
+    @property
+    def smallest_p(self) -> float:
+        return max(1 / (self.count + 1), self.n_ties / self.n_labellings)
 
     @property
     def is_exhaustive(self) -> bool:
@@ -73,6 +85,13 @@ class _Swapper(Permuter):
                 return _COUNTLESS
         return total
 
+    @cached_property
+    def n_ties(self) -> int:
+        if self.series is not None or self.unit_labels.dtype.kind == "f" or self.n_labellings == _COUNTLESS:
+            return 1
+        homes = Counter(self.strata[self.unit_labels == label].tobytes() for label in np.unique(self.unit_labels))
+        return math.prod(map(math.factorial, homes.values()))
+
     def label_sets(self, start: int, stop: int) -> np.ndarray:
         if self.is_exhaustive:
             drawn = np.array([self._enumerated(number) for number in range(start, stop)])
@@ -106,6 +125,7 @@ class _Shifter(Permuter):
 
     labels: np.ndarray
     strata: np.ndarray  # per sample: its recording
+    order: np.ndarray  # the samples, in time
 
     @property
     def n_labellings(self) -> int:
@@ -115,7 +135,7 @@ class _Shifter(Permuter):
         shifts = 1 + generator(*self.seed, "shifts").permutation(self.n_labellings - 1)[start:stop]
         label_sets = np.empty((len(shifts), len(self.labels)))
         for stratum in range(self.strata.max() + 1):
-            rows = np.flatnonzero(self.strata == stratum)
+            rows = self.order[self.strata[self.order] == stratum]
             moved = np.arange(len(rows)) + shifts[:, None] * len(rows) // self.n_labellings
             label_sets[:, rows] = self.labels[rows[moved % len(rows)]]
         return label_sets
@@ -156,12 +176,14 @@ def make_permuter(
 ) -> Permuter:
     """What the job leaves out follows from the design: whole groups, whole blocks, or single samples."""
     labels, unit = design.labels, spec.get("unit")
+    if spec.keys() == {"n"} and (permuter := _from_roles(design, attributes, roles, spec["n"], seed)):
+        return permuter
     if unit == "group" and design.groups is None:
         raise InputError('"unit": "group" needs "group_by".')
-    if unit is None and design.groups is not None and _is_constant_within(labels, design.groups):
+    if unit is None and design.groups is not None and is_constant_within(labels, design.groups):
         unit = "group"
     strata, where = _strata(design, attributes, roles, spec.get("within"), moves_groups=unit == "group")
-    order = np.argsort(strata, kind="stable")
+    order, rows = np.argsort(strata, kind="stable"), np.arange(len(labels))
     if unit is None:
         ordered = design.groups is not None  # without groups, samples are independent and their order means nothing
         unit = "block" if ordered and _comes_in_stretches(labels[order], strata[order]) else "sample"
@@ -170,15 +192,17 @@ def make_permuter(
             unit = "group"
             strata, where = _strata(design, attributes, roles, spec.get("within"), moves_groups=True)
             if _runs_on_across_groups(labels, np.asarray(design.groups), strata):
-                return _Shifter(spec["n"], seed, f"the unbroken target shifted round in time{where}", labels, strata)
+                return _Shifter(
+                    spec["n"], seed, f"the unbroken target shifted round in time{where}", labels, strata, rows
+                )
     units = np.arange(len(labels))
     if unit == "block":
         units[order] = _blocks(labels[order], strata[order])
     elif unit != "sample":
         units = np.asarray(design.groups) if unit == "group" else pd.factorize(complete_column(attributes, unit))[0]
     _, first_rows, units = np.unique(strata * len(labels) + units, return_index=True, return_inverse=True)
-    as_series = unit == "group" and not design.target.is_categorical and not _is_constant_within(labels, units)
-    if not as_series and not _is_constant_within(labels, units):
+    as_series = unit == "group" and not design.target.is_categorical and not is_constant_within(labels, units)
+    if not as_series and not is_constant_within(labels, units):
         raise InputError(f"a {unit} has more than one label, so it cannot be moved whole.")
     moved = {"sample": "single samples", "block": f"{len(first_rows)} blocks of adjacent samples"}.get(
         unit, f"whole values of {design.grouped_by if unit == 'group' else unit}"
@@ -191,18 +215,59 @@ def make_permuter(
     return permuter
 
 
+def _from_roles(
+    design: Design, attributes: pd.DataFrame, roles: Roles, count: int, seed: tuple[Any, ...]
+) -> Permuter | None:
+    """For what the data showed to belong together, other than the groups."""
+    labels = design.labels
+
+    def swapping(units: np.ndarray, strata: np.ndarray, moved: str) -> Permuter | None:
+        if not is_constant_within(labels, units):
+            return None
+        _, first_rows, units = np.unique(codes_of_pairs(strata, units), return_index=True, return_inverse=True)
+        permuter = _Swapper(
+            count, seed, f"labels swapped among {moved}", units, labels[first_rows], strata[first_rows], None
+        )
+        return permuter if permuter.count else None
+
+    for units in filter(None, (roles.new, *roles.recurring)):
+        permuter = swapping(units.codes, np.zeros(len(labels), np.intp), f"whole values of {units.name}")
+        # A handful of values are conditions of the experiment, and no sample of stimuli.
+        if permuter and permuter.n_ties / permuter.n_labellings <= ALPHA:
+            return permuter
+    if design.order and (design.target.is_categorical or design.groups is None):
+        strata, where = _strata(
+            replace(design, groups=design.order.stretches), attributes, roles, None, moves_groups=True
+        )
+        if design.target.is_categorical:
+            stretches = design.order.stretches
+            return swapping(
+                codes_of_pairs(stretches, labels) if design.groups is None else stretches,
+                strata,
+                f"whole stretches of adjacent samples{where}",
+            )
+        order = np.argsort(design.order.positions)
+        return _Shifter(count, seed, f"the unbroken target shifted round in time{where}", labels, strata, order)
+    if roles.inner:
+        strata, where = _strata(design, attributes, roles, None, moves_groups=False)
+        return swapping(roles.inner.codes, strata, f"whole values of {roles.inner.name}{where}")
+    return None
+
+
 def _strata(
     design: Design, attributes: pd.DataFrame, roles: Roles, within: Any, *, moves_groups: bool
 ) -> tuple[np.ndarray, str]:
     names = as_list(within)
     if within is None:
         # Labels stay within a subject or session, unless that is what they describe.
+        found = [name for units in filter(None, (roles.balanced, *roles.recurring)) for name in units.attributes]
         names = [
             name
-            for name in roles.visits
+            for name in dict.fromkeys([*roles.visits, *found])
             if attributes[name].nunique() > 1
-            and not _is_constant_within(design.labels, codes := pd.factorize(attributes[name])[0])
-            and (not moves_groups or _is_constant_within(codes, np.asarray(design.groups)))
+            and (name in roles.visits or attributes[name].notna().all())
+            and not is_constant_within(design.labels, codes := pd.factorize(attributes[name], use_na_sentinel=False)[0])
+            and (not moves_groups or is_constant_within(codes, np.asarray(design.groups)))
         ]
     columns = [pd.factorize(complete_column(attributes, name))[0] for name in names]
     if within is None and design.groups is not None and not moves_groups:
@@ -211,11 +276,6 @@ def _strata(
     columns += [mask for direction in design.directions for mask in direction]  # each side keeps its classes
     strata = np.unique(np.column_stack([np.zeros(len(design.labels)), *columns]), axis=0, return_inverse=True)[1]
     return strata.ravel(), f", within each {listing(names)}" if names else ""
-
-
-def _is_constant_within(values: np.ndarray, groups: np.ndarray) -> bool:
-    _, first_rows, inverse = np.unique(groups, return_index=True, return_inverse=True)
-    return bool((values[first_rows][inverse] == values).all())
 
 
 def _stretch_lengths(labels: np.ndarray, strata: np.ndarray) -> np.ndarray:

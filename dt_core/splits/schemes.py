@@ -11,11 +11,14 @@ import numpy as np
 
 from dt_core.errors import InputError
 from dt_core.splits.design import Design
+from dt_core.splits.evidence import ranks_within
 
 NO_ROWS = np.empty(0, np.intp)
 DIRECTIONS = ("forward", "backward")
 _ATTEMPTS = 20
 _INNER_FOLDS = 5
+
+Sides = tuple[str, np.ndarray, np.ndarray]  # a direction, and masks of what may be trained on and what is tested
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,11 @@ def draw_splits(scheme: Scheme, design: Design, rng: np.random.Generator) -> lis
     """One iteration's splits. Test sets come first, so they are the same for every model."""
     share = scheme.validation_share / (1 - scheme.test_share)
     splits = []
-    for direction, is_train, is_test in list(_sides(scheme, design, rng)):
+    sides = list(_sides(scheme, design, rng))
+    for direction, is_train, is_test in sides if design.new is None else _with_new_values(sides, design, rng):
         test = np.flatnonzero(is_test)
+        if design.order:
+            is_train = is_train & ~design.order.near(test)
         groups = [] if design.groups is None else [design.group_names[g] for g in np.unique(design.groups[test])]
         splits.append(
             Split(*hold_out(design, np.flatnonzero(is_train), share, rng), test, ", ".join(groups), direction)
@@ -62,10 +68,14 @@ def inner_splits(design: Design, outer: Split, validation_share: float, rng: np.
             for code in np.unique(codes):
                 groups[codes == code] = np.linspace(0, _INNER_FOLDS, np.sum(codes == code), endpoint=False)
     n_units = int(np.bincount(codes).min()) if groups is None else len(np.unique(groups))
-    inner = Design(design.labels[rows], design.target, groups)
+    balanced = None if design.balanced is None else design.balanced[rows]
+    inner = Design(
+        design.labels[rows], design.target, groups, order=design.order and design.order.take(rows), balanced=balanced
+    )
     splits = []
     for is_test in _test_masks(Scheme("kfold", min(_INNER_FOLDS, n_units)), inner, rng):
-        train, validation = hold_out(design, rows[~is_test], validation_share, rng)
+        is_apart = ~(inner.order.near(np.flatnonzero(is_test)) if inner.order else is_test)
+        train, validation = hold_out(design, rows[is_apart], validation_share, rng)
         if len(np.unique(design.strata[train])) == design.target.n_outputs:
             splits.append(Split(train, validation, rows[is_test]))
     if not splits:
@@ -73,8 +83,7 @@ def inner_splits(design: Design, outer: Split, validation_share: float, rng: np.
     return splits
 
 
-def _sides(scheme: Scheme, design: Design, rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """A direction, and masks of what may be trained on and what is tested."""
+def _sides(scheme: Scheme, design: Design, rng: np.random.Generator) -> Iterator[Sides]:
     if not design.directions:
         yield from (("", ~is_test, is_test) for is_test in _test_masks(scheme, design, rng))
     for name, (train, test) in zip(DIRECTIONS if len(design.directions) > 1 else [""], design.directions, strict=False):
@@ -87,10 +96,25 @@ def _sides(scheme: Scheme, design: Design, rng: np.random.Generator) -> Iterator
             )
 
 
+def _with_new_values(sides: list[Sides], design: Design, rng: np.random.Generator) -> list[Sides]:
+    """Each split again for each fold of the recurring values, so that every sample is still tested once."""
+    by_value = Design(design.labels, design.target, design.new)
+    fewest = np.bincount(_units(by_value, np.arange(len(design.labels)))[1]).min()
+    folds = _test_masks(Scheme("kfold", int(np.clip(fewest, 2, _INNER_FOLDS))), by_value, rng)
+    return [(name, train & ~fold, test & fold) for name, train, test in sides for fold in folds if (test & fold).any()]
+
+
 def _test_masks(scheme: Scheme, design: Design, rng: np.random.Generator) -> list[np.ndarray]:
     if scheme.kind == "leave_one_group_out":
         return [np.asarray(design.groups) == group for group in range(len(design.group_names))]
-    units, strata = _units(design, np.arange(len(design.strata)))
+    rows = np.arange(len(design.strata))
+    if design.order:
+        if scheme.kind == "kfold":
+            return _contiguous_folds(design.order.stretches, scheme.folds)
+        return [_contiguous_share(design, rows, scheme.test_share, rng)]
+    units, strata = _units(design, rows)
+    if design.balanced is not None:
+        return _dealt_by_unit(scheme, strata, design.balanced, rng)
     if scheme.kind == "kfold":
         fold_of_unit = np.empty(len(strata), np.intp)
         fold_of_unit[_shuffled_by_stratum(strata, rng)] = np.arange(len(strata)) % scheme.folds
@@ -105,6 +129,11 @@ def hold_out(design: Design, rows: np.ndarray, share: float, rng: np.random.Gene
     """Divide rows into training and validation."""
     if share == 0 or not len(rows):
         return rows, NO_ROWS
+    if design.order:
+        held = _contiguous_share(design, rows, share, rng)
+        train = rows[~design.order.near(rows[held])[rows]]
+        has_every_class = len(np.unique(design.strata[train])) == len(np.unique(design.strata[rows]))
+        return train if has_every_class else rows[~held], rows[held]
     units, strata = _units(design, rows)
     sizes = np.bincount(strata)
     if design.groups is not None and sizes.min() < 2:
@@ -113,6 +142,41 @@ def hold_out(design: Design, rows: np.ndarray, share: float, rng: np.random.Gene
         counts = np.minimum(_share_of(sizes, share), sizes - 1)
         held = _draw_units(design.strata[rows], units, strata, counts, rng)
     return rows[~held], rows[held]
+
+
+def _contiguous_folds(stretches: np.ndarray, n_folds: int) -> list[np.ndarray]:
+    sizes = np.bincount(stretches)
+    folds = ((np.cumsum(sizes) - sizes / 2) * n_folds / len(stretches)).astype(np.intp)[stretches]
+    return [folds == fold for fold in np.unique(folds)]
+
+
+def _contiguous_share(design: Design, rows: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """A mask of adjacent stretches, with every class inside and outside them."""
+    assert design.order
+    stretches, labels = (
+        np.unique(each[rows], return_inverse=True)[1] for each in (design.order.stretches, design.strata)
+    )
+    totals = np.zeros((stretches.max() + 2, labels.max() + 1), np.intp)
+    np.add.at(totals, (stretches + 1, labels), 1)
+    totals = totals.cumsum(axis=0)
+    for start in rng.permutation(stretches.max() + 1)[:_ATTEMPTS]:
+        inside = totals[start + 1 :] - totals[start]
+        fits = (inside.sum(axis=1) >= share * len(rows)) & ((inside > 0) & (inside < totals[-1])).all(axis=1)
+        if fits.any():
+            return (stretches >= start) & (stretches <= start + fits.argmax())
+    return _stretch(labels, share, rng)
+
+
+def _dealt_by_unit(scheme: Scheme, strata: np.ndarray, units: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """Every class is dealt out through the units in the same order, so each test set has each unit's own mix."""
+    order = np.lexsort((rng.random(len(units)), rng.permutation(units.max() + 1)[units]))
+    ranks = np.empty(len(units), np.intp)
+    ranks[order] = ranks_within(strata[order])
+    if scheme.kind == "kfold":
+        return [ranks % scheme.folds == fold for fold in range(scheme.folds)]
+    sizes, start = np.bincount(strata), rng.random()
+    rate = (_share_of(sizes.min(keepdims=True), scheme.test_share) / sizes)[strata]
+    return [np.floor((ranks + 1) * rate + start) > np.floor(ranks * rate + start)]
 
 
 def _units(design: Design, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -21,11 +21,18 @@ class ClusterTest:
 
 
 def cluster_test(
-    gains: np.ndarray, positions: np.ndarray | None, cluster_p: float, n_permutations: int, rng: np.random.Generator
+    gains: np.ndarray,
+    positions: np.ndarray | None,
+    cluster_p: float,
+    n_permutations: int,
+    rng: np.random.Generator,
+    *,
+    test_to_train: float = 0.0,
 ) -> ClusterTest:
     """`gains` is subjects × places, above chance. Places that share a face on the grid of `positions` are adjacent.
 
     With no positions each place is its own cluster, which makes this the maximum-t test.
+    `test_to_train` shrinks the observed t of subjects that share training data, whose dependence flips would break.
     """
     from scipy import ndimage
     from scipy.special import stdtrit
@@ -49,7 +56,7 @@ def cluster_test(
         numbers = ndimage.label(grid)[0].ravel()[flat]
         return numbers - 1, np.bincount(numbers, t)[1:]
 
-    t = t_values(np.ones(count))
+    t = t_values(np.ones(count)) / np.sqrt(1 + count * test_to_train)
     cluster, mass = clusters_of(t)
     largest = np.array(
         [

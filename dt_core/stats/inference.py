@@ -55,11 +55,13 @@ def sign_flip_p(differences: np.ndarray, rng: np.random.Generator) -> float:
     return (1 + np.count_nonzero(reached)) / (len(reached) + 1)
 
 
-def bootstrap_interval(values: np.ndarray, rng: np.random.Generator) -> tuple[float, float]:
-    """The 95% percentile interval of the mean."""
-    means = values[rng.integers(len(values), size=(_RESAMPLES, len(values)))].mean(axis=1)
-    low, high = np.quantile(means, [ALPHA / 2, 1 - ALPHA / 2])
-    return float(low), float(high)
+def t_interval(values: np.ndarray, *, test_to_train: float = 0.0) -> tuple[float, float]:
+    """The 95% interval of the mean."""
+    from scipy.special import stdtrit
+
+    error = np.sqrt(values.var(ddof=1) * (1 / len(values) + test_to_train))
+    margin = stdtrit(len(values) - 1, 1 - ALPHA / 2) * error
+    return float(values.mean() - margin), float(values.mean() + margin)
 
 
 def minimum_statistic_p(observed: np.ndarray, nulls: list[np.ndarray]) -> float:
@@ -79,3 +81,8 @@ def holm(p: np.ndarray) -> np.ndarray:
     corrected = np.full(len(p), np.nan)
     corrected[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)), 1)
     return corrected
+
+
+def shared_training(count: int) -> float:
+    """`test_to_train` for scores that each come from a model of all the others. It about doubles the variance."""
+    return 1 / (count - 1)

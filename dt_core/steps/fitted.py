@@ -11,6 +11,8 @@ from dt_core.data.parts import Layout
 from dt_core.errors import InputError
 from dt_core.job.choices import Choice, Choices
 from dt_core.outputs.wording import Citations
+from dt_core.splits.design import Design
+from dt_core.splits.schemes import Split
 from dt_core.splits.targets import Target
 
 
@@ -37,6 +39,8 @@ class StepInputs:
 class Transform(ABC):
     """What a step learnt: a dataclass of arrays, applied to samples one at a time. Saved models hold it by name."""
 
+    needs_confounds: ClassVar[bool] = False
+
     @abstractmethod
     def __call__(self, values: np.ndarray, confounds: np.ndarray) -> np.ndarray:
         """Both have a row per sample."""
@@ -48,11 +52,18 @@ class FittedStep(Choice):
     follows_scaling: ClassVar[bool] = False  # it compares features with each other
     takes_nan: ClassVar[bool] = False
     keeps_meaning: ClassVar[bool] = False  # of the features, whatever it is fitted on, so weights can carry over
+    matches: ClassVar[bool] = False  # afterwards, its confounds say nothing of the target
     tunable: ClassVar[tuple[str, ...]] = ()
 
     @property
     def confounds(self) -> list[str]:
         """The attributes that it needs of every sample, new ones too."""
+        return []
+
+    def check_design(
+        self, design: Design, splits: Sequence[Split], inputs: StepInputs, *, is_linear: bool
+    ) -> list[str]:
+        """Refuse what cannot work on these splits, or with a model that is not linear. Returns any warnings."""
         return []
 
     @property

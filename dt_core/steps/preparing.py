@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from dt_core.data.dataset import Dataset, complete_column
-from dt_core.data.parts import empty_features
+from dt_core.data.parts import Part, empty_features
 from dt_core.errors import InputError, located
 from dt_core.job.choices import Choice, Choices
+from dt_core.job.schema import Settings
 from dt_core.names import as_list, grouping_names
+from dt_core.splits.targets import Target
 
 ATTRIBUTES = {"type": ["string", "array"], "items": {"type": "string"}}
 WITHIN = {"description": "The attribute, or attributes, to work within. Left out: each run.", **ATTRIBUTES}
@@ -27,6 +29,10 @@ class PrepareStep(Choice, ABC):
     @abstractmethod
     def apply(self, dataset: Dataset, file_fields: Sequence[str]) -> Dataset:
         """`file_fields` are the attributes that tell recordings apart."""
+
+    def adapted(self, used: Sequence[tuple[Part, Target]]) -> Settings:
+        """Keys that the job left out, and that must be set for the samples that are used and their target."""
+        return {}
 
     @abstractmethod
     def phrase(self) -> str:

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from dt_core.data.parts import Layout
-from dt_core.errors import InputError
+from dt_core.errors import DesignError, InputError
 from dt_core.job.schema import Settings
 from dt_core.names import as_list
 from dt_core.outputs.wording import Citations, Reference, in_words
+from dt_core.splits.design import Design
+from dt_core.splits.leaks import check_confounds
+from dt_core.splits.schemes import Split
 from dt_core.splits.targets import Target
 from dt_core.steps.fitted import FittedStep, Side, StepInputs, Transform
 from dt_core.steps.preparing import ATTRIBUTES
@@ -18,6 +21,7 @@ SNOEK_2019 = Reference(
     "Snoek et al. 2019",
     "How to control for confounds in decoding analyses of neuroimaging data. NeuroImage 184, 741–760.",
 )
+_TOLERATED = 0.05  # of test samples, with a level that is too rare to be in every training set
 
 
 class RemoveConfounds(FittedStep):
@@ -35,8 +39,35 @@ class RemoveConfounds(FittedStep):
         if target.name.casefold() in map(str.casefold, self.confounds):
             raise InputError("the target cannot be a confound; that would reveal it.")
 
+    def check_design(
+        self, design: Design, splits: Sequence[Split], inputs: StepInputs, *, is_linear: bool
+    ) -> list[str]:
+        warnings = []
+        for name in self.confounds:
+            levels = inputs.confounds[:, inputs.confound_columns[name]]
+            if levels.shape[1] == 1:
+                continue
+            unseen = np.concatenate(
+                [levels[split.test][:, ~levels[split.train].any(axis=0)].any(axis=1) for split in splits]
+            )
+            if unseen.mean() > _TOLERATED:
+                raise DesignError(
+                    f"{unseen.mean():.0%} of the test samples have a {name} that their training set lacks, so its "
+                    'effect cannot be estimated. Leave it out of the confounds, and centre each on its own: "prepare": '
+                    f'[{{"step": "demean", "within": "{name}"}}] in the data.'
+                )
+            if unseen.any():
+                warnings.append(
+                    f"A few test samples have a {name} that their training set lacks, so they keep its effect"
+                )
+        check_confounds(design, inputs.confounds[:, self.columns(inputs)], linear=is_linear)
+        return warnings
+
+    def columns(self, inputs: StepInputs) -> np.ndarray:
+        return np.any([inputs.confound_columns[name] for name in self.confounds], axis=0)
+
     def fit(self, train: Side, layout: Layout, inputs: StepInputs) -> Transform:
-        used = np.any([inputs.confound_columns[name] for name in self.confounds], axis=0)
+        used = self.columns(inputs)
         centre = train.confounds.mean(axis=0)
         varies = used & (np.ptp(train.confounds, axis=0) > 0)
         spread = np.where(varies, train.confounds.std(axis=0), np.inf)
@@ -51,6 +82,8 @@ class RemoveConfounds(FittedStep):
 class ConfoundRemoval(Transform):
     centre: np.ndarray  # of the confounds
     slopes: np.ndarray  # confounds × features
+
+    needs_confounds = True
 
     def __call__(self, values: np.ndarray, confounds: np.ndarray) -> np.ndarray:
         return values - (confounds - self.centre).astype(values.dtype) @ self.slopes.astype(values.dtype)

@@ -15,6 +15,7 @@ from dt_core.outputs.wording import Citations
 from dt_core.steps.fitted import FittedStep, Side, StepInputs, Transform
 
 _NO_SPREAD = 1e-12  # relative to the values, so that their unit does not matter
+_ROWS_PROBED, _UNEVEN = 32, 3.0
 _PHRASES = {
     "standardize": "standardising",
     "mean_center": "centring",
@@ -203,3 +204,23 @@ def resolve_scaling(settings: Settings) -> None:
             f'analysis.scaling: has no effect with scaling_method "{method}". '
             'Remove it, or choose "percentile" or "map_range".'
         )
+
+
+def finest_need(matrix: np.ndarray, layout: Layout, candidates: Sequence[str]) -> int:
+    """The number of the first of these `scaling_per` under which no features' levels or sizes would hide others."""
+    probe = matrix[np.linspace(0, len(matrix) - 1, min(len(matrix), _ROWS_PROBED)).astype(int)].astype(float)
+    is_known = ~np.isnan(probe).any(axis=0)
+    if not is_known.any() or np.mean(probe == 0) > 0.5:  # in sparse counts or images, sizes are the signal
+        return 0
+    means, variances = probe.mean(axis=0)[is_known], probe.var(axis=0)[is_known]
+    varies = variances > (_NO_SPREAD * means) ** 2
+    for number, per in enumerate(candidates[:-1] if varies.any() else ()):
+        pools = feature_pools(per, layout)
+        pools = np.zeros(len(means), np.intp) if pools is None else np.unique(pools[is_known], return_inverse=True)[1]
+        usual = np.bincount(pools, variances) / np.maximum(np.bincount(pools, varies), 1)
+        levels = means - (np.bincount(pools, means) / np.bincount(pools))[pools]
+        least, middle = np.sqrt(np.quantile(variances[varies] / usual[pools[varies]], [0.05, 0.5]))
+        offset = np.sqrt(np.mean(levels**2 / np.where(usual > 0, usual, np.inf)[pools]))
+        if offset < _UNEVEN and middle > 1 / _UNEVEN and least > 1 / _UNEVEN**2:
+            return number
+    return len(candidates) - 1 if varies.any() else 0

@@ -1,12 +1,15 @@
-"""Allows for the haemodynamic lag, by giving each volume the attributes of an earlier one."""
+"""Allows for the haemodynamic lag, by giving each volume the labels of an earlier one."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from dt_core.data.dataset import Dataset
-from dt_core.errors import InputError, log
+from dt_core.data.dataset import Dataset, column
+from dt_core.data.parts import Part
+from dt_core.errors import InputError, listing, log
+from dt_core.job.schema import Settings
+from dt_core.splits.targets import Target
 from dt_core.steps.preparing import WITHIN, PrepareStep, rows_by_scope, scope_of
 
 
@@ -20,6 +23,11 @@ class Shift(PrepareStep):
             "exclusiveMinimum": 0,
         },
         "within": WITHIN,
+        "keep": {
+            "description": "Attributes that stay with their volume. Left out: measures, such as motion.",
+            "type": "array",
+            "items": {"type": "string"},
+        },
     }
 
     def apply(self, dataset: Dataset, file_fields: Sequence[str]) -> Dataset:
@@ -36,7 +44,31 @@ class Shift(PrepareStep):
         later = np.concatenate([rows[lag:] for rows in runs])
         earlier = np.concatenate([rows[: len(rows) - lag] for rows in runs])
         attributes = dataset.attributes.iloc[earlier].set_axis(dataset.attributes.index[later])
-        return replace(dataset, samples=dataset.samples[later], attributes=attributes)
+        kept = [column(dataset.attributes, name) for name in self.get("keep", _measures(dataset))]
+        if kept:
+            log.info(
+                "The shift leaves %s with the volumes that they were measured at.", listing(each.name for each in kept)
+            )
+        for values in kept:
+            attributes[values.name] = values.array[later]
+        names = tuple(str(values.name) for values in kept)
+        return replace(dataset, samples=dataset.samples[later], attributes=attributes, unshifted=names)
+
+    def adapted(self, used: Sequence[tuple[Part, Target]]) -> Settings:
+        """A target that is measured at every volume is still what the brain follows late."""
+        part, target = used[0]
+        others = [name for name in part.unshifted if name.casefold() != target.name.casefold()]
+        return {"keep": others} if "keep" not in self.settings and len(others) < len(part.unshifted) else {}
 
     def phrase(self) -> str:
         return f"shifted by {self['seconds']} s for the haemodynamic lag"
+
+
+def _measures(dataset: Dataset) -> list[str]:
+    """Fractions that change at nearly every volume, and describe no event."""
+    numbers = dataset.attributes.drop(columns=list(dataset.of_events), errors="ignore").select_dtypes("float")
+    return [
+        str(name)
+        for name, values in numbers.items()
+        if (values % 1 > 0).any() and (values.diff().abs() > 0).mean() > 0.8
+    ]

@@ -78,7 +78,7 @@ def test_looped_subjects_may_differ_in_features_and_are_not_all_in_memory(monkey
     monkeypatch.setattr(reader, "finite_matrix", watched)
     streamed = analysis(DTData(**settings), loop_over="subject", **BY_RUN).run(workers=1)
     pd.testing.assert_frame_equal(streamed.predictions, held.predictions, check_exact=True)
-    assert max(most) <= 2 and len(most) == 16
+    assert max(most) <= 2 and len(most) == 24  # to plan, to examine `trial`, which predicts the class, and to run
     assert streamed.predictions.query("loop == '2'")["sample"].min() == 36
     with pytest.raises(InputError, match=r"samples are 14 in .* but 15 in .*loop_over"):
         DTData(**settings).load()

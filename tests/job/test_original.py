@@ -56,9 +56,9 @@ def test_published_networks_run_unchanged_with_their_parameter_counts(published,
 
 def test_the_published_smlr_job(published):
     (result,) = DTJob(published / "smlr.json").run()
-    assert result.job["analysis"]["scaling_method"] == "percentile" and result.job["analysis"]["group_by"] is None
-    assert result.predictions.query("iteration == 0").true.value_counts().tolist() == [5] * 8
-    assert score(result) > 0.6
+    assert result.job["analysis"]["scaling_method"] == "percentile" and result.job["analysis"]["group_by"] == "auto"
+    assert "contiguous" in result.report.methods()[0]  # its volumes come in blocks
+    assert result.predictions.query("iteration == 0").true.nunique() == 8 and score(result) > 0.4
 
 
 def pymvpa_job(**analysis):

@@ -34,8 +34,7 @@ def test_the_group_table():
     row, t_test = result.group.iloc[0], stats.ttest_1samp(values, 1 / 3, alternative="greater")
     assert [row.value, row.t, row.df, row.p_t] == pytest.approx([values.mean(), t_test.statistic, 7, t_test.pvalue])
     assert score(result, loop="group", column="p") == row.p_sign_flip
-    interval = stats.bootstrap((values,), np.mean, method="percentile", rng=RNG).confidence_interval
-    assert [row.ci_low, row.ci_high] == pytest.approx(list(interval), abs=0.008)
+    assert [row.ci_low, row.ci_high] == pytest.approx(list(stats.ttest_1samp(values, 0).confidence_interval()))
     null = result.null.query("metric == 'balanced_accuracy'")
     minimum = (((null.value >= values.min() - 1e-12).groupby(null.loop).sum() + 1) / 41).prod()
     assert row.p_minimum == pytest.approx(minimum)

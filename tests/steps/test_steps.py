@@ -52,7 +52,9 @@ def test_selection_for_a_continuous_target():
     age, folds = samples[:, :6].sum(axis=1), {"groups": attributes["run"], "cv": LeaveOneGroupOut()}
     settings = {"steps": [step("select_features", k=4)], "scaling_method": "none", "regress_over": "age", **BY_RUN}
     result = analysis(
-        (samples, {**attributes, "age": age}), {"regressor": {"regressor_type": "ridge"}}, **settings
+        (samples, {**attributes, "age": age}),
+        {"regressor": {"regressor_type": "ridge", "params": {"alpha": 1}}},
+        **settings,
     ).run()
     expected = cross_val_predict(make_pipeline(SelectKBest(f_regression, k=4), Ridge()), samples, age, **folds)
     np.testing.assert_allclose(result.predictions.predicted, expected)
@@ -149,7 +151,7 @@ def test_confound_removal_that_would_leak_is_refused():
     samples, attributes = confounded(0)
     counts, removal = (samples > 0).astype(float), [step("remove_confounds", attributes="motion")]
     analysis((counts, attributes), "LDA", steps=removal).plan()
-    with pytest.raises(InputError, match="feature 0 takes only 2 values"):
+    with pytest.raises(InputError, match="non-linear"):
         analysis((counts, attributes), "RandomForestClassifier", steps=removal).plan()
     with pytest.raises(InputError, match="determine the target"):
         analysis((samples, {**attributes, "motion": 3 * attributes["category"]}), steps=removal).plan()

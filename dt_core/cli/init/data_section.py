@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dt_core.data.dataset import Dataset
+from dt_core.data.descriptive import is_describing_name, odd_columns
 from dt_core.data.loading import loader_for
 from dt_core.data.matlab import is_fieldtrip, read_matlab
 from dt_core.data.paths import find_inputs, look_for
@@ -12,12 +13,12 @@ from dt_core.data.sources import names_a_table
 from dt_core.data.tables import read_table, word_columns
 from dt_core.errors import InputError, located
 from dt_core.job.schema import Settings
+from dt_core.names import is_counter_name, is_grouping_name
 
 Load = Callable[[Settings], Dataset]
 TARGET_NAMES = re.compile(
     r"categor(y|ies)|cond(ition)?s?|labels?|targets?|class(es)?|trial_?type|event|task|group|diagnosis|y", re.I
 )
-_TIMING = re.compile(r"onset|duration|rt|response_time", re.I)
 _ENTITIES = {"sub": "subject", "ses": "session", "run": "run"}
 _MOST_TABLES_TRIED, _LARGEST_TABLE_TRIED = 20, 2**24
 
@@ -77,7 +78,9 @@ def _describing_columns(path: Path) -> list[str]:
     with located(path):
         table = read_table(path)
     words = word_columns(table)
-    return [name for name in table if name in words or TARGET_NAMES.fullmatch(name) or _TIMING.fullmatch(name)]
+    named = [name for name in table if name in words or TARGET_NAMES.fullmatch(name) or is_describing_name(name)]
+    rest = [name for name in table if not (name in named or is_grouping_name(name) or is_counter_name(name))]
+    return named + odd_columns(table[rest].select_dtypes(["number", "bool"]))
 
 
 def _tables_near(path: Path, n_samples: int) -> list[Settings]:

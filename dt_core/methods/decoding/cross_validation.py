@@ -121,11 +121,12 @@ class CrossValidation:
         rng = self.loop.random("fit", *purpose)
         seed = int(rng.integers(2**31))
         train, validation = labels[..., prepared.samples.train], labels[..., prepared.samples.validation]
+        units = None if self.loop.dependent_units is None else self.loop.dependent_units[prepared.samples.train]
         # Early stopping on an unweighted loss would undo the balancing.
         weighting = "none" if pipeline.balance == "none" else "weights"
         return TrainingData(
             prepared.fold,
-            Examples(prepared.rows.train, train, balancing_weights(train, pipeline.balance, rng)),
+            Examples(prepared.rows.train, train, balancing_weights(train, pipeline.balance, rng), units),
             Examples(prepared.rows.validation, validation, balancing_weights(validation, weighting, rng)),
             self.loop.design.target,
             seed,
@@ -161,7 +162,7 @@ class CrossValidation:
         rng = self.loop.random("steps", *purpose)
         sides, layout, transforms = run_steps(pipeline.steps, sides, self.loop.part.layout, inputs, rng)
         if len(np.unique(sides[0].labels)) < len(self.loop.design.target.classes):
-            raise InputError("analysis.steps: a training set has too few trials of a class for one pseudo-trial.")
+            raise InputError("analysis.steps: they leave a training set with no sample of some class.")
         matrix = np.concatenate([side.values for side in sides])
         train, validation, test = np.split(np.arange(len(matrix)), np.cumsum([len(side.rows) for side in sides[:2]]))
         fold = Fold.unscaled(matrix, layout, train)

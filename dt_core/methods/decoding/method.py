@@ -76,6 +76,8 @@ class Decoding(Method[DecodingPlan]):
     def identity(self, plan: DecodingPlan) -> Settings:
         identity = super().identity(plan)
         identity["analysis"].get("backend_options", {}).pop("verbose", None)
+        if any(loop.confound_levels for loop in plan.loops):
+            identity["confounds"] = [loop.confound_levels for loop in plan.loops]
         return identity
 
     def upgrade_store(self, plan: DecodingPlan, store: Store) -> None:

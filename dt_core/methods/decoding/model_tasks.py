@@ -79,7 +79,7 @@ def _file_of(cv: CrossValidation, fit: Fit) -> np.ndarray:
         target=loop.design.target,
         layout=loop.part.layout,
         transforms=fit.prepared.transforms,
-        confound_levels=loop.confound_levels,
+        confound_levels=loop.confound_levels if any(each.needs_confounds for each in fit.prepared.transforms) else {},
         job=cv.decoder.job,
         seen=cv.seen(fit.split),
         magnitude=magnitude_of(cv.matrix),

@@ -77,8 +77,9 @@ class DecodingPlan(Plan[DecodingSubAnalysis]):
         return CrossValidation(self.decoder, loop, matrix, cancelled)
 
     def revisions(self) -> list[int]:
-        used = [each for pipeline in self.decoder.pipelines for each in (*pipeline.steps, pipeline.estimator)]
-        return super().revisions() + [each.revision for each in used]
+        pipelines = self.decoder.pipelines
+        of_steps = [step.revision for pipeline in pipelines for step in pipeline.steps]
+        return [*super().revisions(), *of_steps, *(pipeline.estimator.revision for pipeline in pipelines)]
 
     @property
     def preliminary(self) -> Pretraining | None:
@@ -116,6 +117,8 @@ class DecodingPlan(Plan[DecodingSubAnalysis]):
         yield f"  Attributes: {listing(first.part.attributes.columns)}"
         yield f"  Target: {self.target.name} ({listing(self.classes) if self.classes else 'continuous'})"
         grouping = f"by {grouped_by}" if grouped_by else "samples taken as independent"
+        if first.design.order:
+            grouping = f"contiguous, {grouping}" if grouped_by else "contiguous"
         yield f"  Splits: {settings['xval_type']}, {grouping}"
         yield f"  Scaling: {settings['scaling_method']} per {settings['scaling_per']}. Balance: {settings['balance']}"
         yield f"  Model: {listing([*(step['step'] for step in settings.get('steps', ())), self.model_name])}"

@@ -1,25 +1,21 @@
 """From a job's sections to a DecodingPlan. Refuses what cannot work."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from dt_core.data.parts import Part
 from dt_core.errors import InputError, located, log
 from dt_core.job.schema import Settings, section_schema, with_defaults
-from dt_core.methods.base import AnalysisSpec, parts_of
+from dt_core.methods.base import AnalysisSpec
+from dt_core.methods.decoding.examining import adapted_steps, checked_parts
 from dt_core.methods.decoding.pipelines import Decoder, pipelines_of
 from dt_core.methods.decoding.plan import DecodingPlan, Pretraining
-from dt_core.methods.decoding.rules import FOR_NETWORKS, check_network_settings, pretrains, resolved_settings, steps_of
+from dt_core.methods.decoding.rules import FOR_NETWORKS, check_network_settings, pretrains, resolved_settings
 from dt_core.methods.decoding.subanalysis import lay_out_decoding
 from dt_core.methods.decoding.transfer import find_saved_models, pools_of, saved_weights
 from dt_core.models.input_spec import InputSpec
 from dt_core.models.spec import ModelSpec, model_name
-from dt_core.planning.subanalysis import permutation_notes, plan_each
-from dt_core.planning.subsets import cut_subsets, files_for, find_atlases, loop_name
-from dt_core.spaces.base import space_of
-from dt_core.splits.leaks import check_samples
-from dt_core.splits.roles import Roles
+from dt_core.planning.subanalysis import findings_in_words, permutation_notes, plan_each
+from dt_core.planning.subsets import cut_subsets, files_for, find_atlases
 from dt_core.splits.targets import named_target
 
 _SAVED_MODELS = {"trained_model", "fold_models"}
@@ -40,11 +36,16 @@ def resolve(spec: AnalysisSpec) -> Settings:
 
 
 def make_plan(spec: AnalysisSpec, settings: Settings) -> DecodingPlan:
-    model, parts = ModelSpec(spec.model, spec.custom), dict(_checked_parts(spec, settings))
-    subsets, target = cut_subsets(parts, named_target(settings), settings, find_atlases(settings, spec.data.find))
-    first, per = subsets[0].target, _usual_scaling_per(next(iter(parts)), settings)
+    faults: list[InputError] = []
+    parts, per = checked_parts(spec, settings, faults)
+    atlases = find_atlases(settings, spec.data.find)
+    subsets, target = cut_subsets(parts, named_target(settings), settings, spec.data.before_select(), atlases)
+    if changes := adapted_steps(spec, subsets):
+        del parts, subsets
+        return make_plan(spec := spec.changed(changes), resolve(spec))
+    model, first = ModelSpec(spec.model, spec.custom), subsets[0].target
     pipelines = pipelines_of(spec, settings, first, per)
-    loops = plan_each(subsets, settings, partial(lay_out_decoding, settings=settings, pipelines=pipelines))
+    loops = plan_each(subsets, settings, partial(lay_out_decoding, settings=settings, pipelines=pipelines), faults)
     inputs = []
     if model.is_network:
         inputs = list(dict.fromkeys(InputSpec.of(loop.model_layout(pipelines[0])) for loop in loops))
@@ -56,7 +57,7 @@ def make_plan(spec: AnalysisSpec, settings: Settings) -> DecodingPlan:
         for layout in [loop.model_layout(pipeline)]
     }
     layers = [pipeline.estimator.check(layout, own) for (pipeline, _, own), layout in problems.items()]
-    for note in permutation_notes(loops):
+    for note in (*findings_in_words(loops, warnings=False), *permutation_notes(loops)):
         log.info("%s: %s", spec.name, note)
 
     settings.setdefault("scaling_per", per)
@@ -70,24 +71,10 @@ def make_plan(spec: AnalysisSpec, settings: Settings) -> DecodingPlan:
     origin = spec.data.origin() if "transfer" in settings or _SAVED_MODELS.intersection(spec.file_types) else ""
     decoder = Decoder(job, [settings["metric"], *others], pipelines, origin)
     name = spec.model.get("architecture") or model_name(job["model"])
-    plan = DecodingPlan(spec.name, job, loops, decoder.metrics, name, decoder, target, layers[0])
+    plan = DecodingPlan(
+        spec.name, job, loops, decoder.metrics, name, decoder, target, layers[0], excluded=tuple(map(str, faults))
+    )
     return _with_network_parts(spec, plan, inputs) if model.is_network else plan
-
-
-def _checked_parts(spec: AnalysisSpec, settings: Settings) -> Iterator[tuple[Part, Roles]]:
-    for part in parts_of(spec, allow_nan=any(step.takes_nan for step in steps_of(settings))):
-        roles = Roles.of(part.attributes)
-        with located(loop_name(part, settings)):
-            check_samples(part, roles, named_target(settings), settings)
-        yield part, roles
-
-
-def _usual_scaling_per(part: Part, settings: Settings) -> str:
-    """A table's columns, and channels of different types, may be in different units."""
-    axes, space = part.layout.axes, space_of(settings)
-    if axes.features:
-        return "feature"
-    return "channel_type" if axes.channel_types and (space is None or space.keeps_channel_types) else "dataset"
 
 
 def _drop_network_keys(spec: AnalysisSpec, settings: Settings) -> None:

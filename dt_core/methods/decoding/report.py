@@ -9,7 +9,7 @@ from dt_core.errors import counted, listing
 from dt_core.job.schema import Settings
 from dt_core.methods.decoding.rules import pretrains
 from dt_core.models.architectures import PAPERS
-from dt_core.models.classic.catalogue import CATALOGUE
+from dt_core.models.classic.catalogue import AUTO, CATALOGUE
 from dt_core.models.spec import model_name
 from dt_core.outputs.report_data import is_group
 from dt_core.outputs.wording import Citations, Reference, in_words, series
@@ -91,6 +91,8 @@ class DecodingReport(Report):
                 "It learnt whether two trials were of one class, and classified by similarity "
                 f"(after {cite(WILLIAMS_2020)})."
             )
+        if AUTO in [model.get("regressor", {}).get("params", {}).get(key) for key in ("alpha", "C")]:
+            yield "Its penalty was chosen by cross-validation within each training set."
         if "backend_options" in settings:
             yield from _about_training(model["compile_options"], settings)
 

@@ -91,7 +91,7 @@ class SavedModel:
             raise InputError(
                 f"the model takes samples × {shape_text(self.layout.shape)}, but got {shape_text(samples.shape)}."
             )
-        with located("the model removes confounds, and needs them in `attributes`"):
+        with located("the model removes confounds, which it takes from `attributes`"):
             confounds = confound_matrix(attribute_table(attributes, samples.shape), self.confound_levels)
         matrix = self.layout.columns(samples.reshape(len(samples), -1))
         size = magnitude_of(matrix)

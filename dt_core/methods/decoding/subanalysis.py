@@ -1,6 +1,7 @@
 """What decoding adds to a sub-analysis: the inputs of its steps, and the weights that a network starts from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,9 +18,11 @@ from dt_core.planning.subanalysis import SubAnalysis, lay_out
 from dt_core.planning.subsets import Subset
 from dt_core.spaces.places import NO_FEATURE
 from dt_core.splits.confounds import Levels, confound_levels, confound_matrix
+from dt_core.splits.evidence import clustering, streakiness, whitened
 from dt_core.splits.feasibility import check_split
-from dt_core.splits.leaks import check_confounds
+from dt_core.splits.roles import Finding
 from dt_core.splits.schemes import inner_splits
+from dt_core.splits.structure import find_roles
 from dt_core.steps.fitted import StepInputs, layout_after
 
 _PLACES_AT_ONCE = 4096
@@ -29,6 +32,7 @@ _PLACES_AT_ONCE = 4096
 class DecodingSubAnalysis(SubAnalysis):
     step_inputs: StepInputs
     confound_levels: Levels
+    dependent_units: np.ndarray | None  # per sample, if a regression's own choice of penalty must keep them whole
     initial_weights: InitialWeights | None = None
 
     def arrays_read(self) -> list[np.ndarray | None]:
@@ -51,8 +55,10 @@ class DecodingSubAnalysis(SubAnalysis):
 
 
 def lay_out_decoding(index: int, subset: Subset, settings: Settings, pipelines: list[Pipeline]) -> DecodingSubAnalysis:
-    loop = lay_out(index, subset, settings, needs_validation=pipelines[0].estimator.needs_validation)
-    part, steps = loop.part, [step for pipeline in pipelines for step in pipeline.steps]
+    part, steps = subset.part, [step for pipeline in pipelines for step in pipeline.steps]
+    handled = [*(name for step in steps for name in step.confounds), *as_list(settings.get("score_by"))]
+    find = partial(find_roles, settings=settings, handled=handled)
+    loop = lay_out(index, subset, settings, needs_validation=pipelines[0].estimator.needs_validation, find=find)
     with located("analysis.steps"):
         levels = confound_levels(part.attributes, [name for step in steps for name in step.confounds], loop.roles)
         owners = np.array([name for name, categories in levels.items() for _ in categories or [name]])
@@ -63,16 +69,35 @@ def lay_out_decoding(index: int, subset: Subset, settings: Settings, pipelines: 
             _pseudo_trial_cells(loop, settings),
             regions_of(subset.atlases[""], part.layout)[0] if subset.atlases and loop.places is None else None,
         )
-        if levels:
-            is_linear = all(pipeline.estimator.is_linear for pipeline in pipelines)
-            check_confounds(part, loop.design, inputs.confounds, linear=is_linear)
+        splits, roles = [split for folds in loop.splits for split in folds], loop.roles
+        matched = {name for step in steps if step.matches for name in step.confounds}
+        is_linear = all(pipeline.estimator.is_linear for pipeline in pipelines)
+        for step in {repr(step): step for step in steps}.values():
+            is_safe = is_linear or matched.issuperset(step.confounds)
+            for warning in step.check_design(loop.design, splits, inputs, is_linear=is_safe):
+                roles = roles.noting(Finding(warning, np.nan, "", is_warning=True))
     if (size := max(step.trials_per_sample for step in steps)) > 1:
-        for split in (split for folds in loop.splits for split in folds):
+        for split in splits:
             check_split(split, loop.design, size, inputs.cells)
     with located("analysis.tune"):
         for split in loop.splits[0] if len(pipelines) > 1 else ():
             inner_splits(loop.design, split, loop.scheme.validation_share, loop.random("check"))
-    return DecodingSubAnalysis(**vars(loop), step_inputs=inputs, confound_levels=levels)
+    return DecodingSubAnalysis(
+        **vars(replace(loop, roles=roles)),
+        step_inputs=inputs,
+        confound_levels=levels,
+        dependent_units=_dependent_units(loop),
+    )
+
+
+def _dependent_units(loop: SubAnalysis) -> np.ndarray | None:
+    design = loop.design
+    if design.target.is_categorical or not (design.order or design.groups is not None):
+        return None
+    if design.order:
+        return design.order.stretches
+    labels = whitened(design.labels[:, None])
+    return design.groups if max(clustering(labels, np.asarray(design.groups)), streakiness(labels)) > 2.5 else None
 
 
 def _pseudo_trial_cells(loop: SubAnalysis, settings: Settings) -> np.ndarray:

@@ -13,7 +13,7 @@ from dt_core.errors import located
 from dt_core.machine import row_blocks
 from dt_core.methods.decoding.cross_validation import CrossValidation, Fit
 from dt_core.methods.decoding.pipelines import Decoder
-from dt_core.models.classic.closed_form import Ridge
+from dt_core.models.classic.closed_form import Ridge, SelfTunedRidge
 from dt_core.models.classic.patterns import class_weights, haufe_patterns
 from dt_core.models.estimator import History
 from dt_core.planning.subanalysis import SubAnalysis
@@ -221,7 +221,7 @@ def _block_edges(decoder: Decoder, loop: SubAnalysis) -> Iterator[int]:
         return count()
     only_scales = not decoder.is_tuned and decoder.pipelines[0].only_scales
     is_small = len(loop.design.labels) <= 500 and len(loop.design.target.classes) <= 3
-    if isinstance(decoder.estimator, Ridge) and permutations_share_fits(decoder, loop):
+    if isinstance(decoder.estimator, Ridge | SelfTunedRidge) and permutations_share_fits(decoder, loop):
         n_scores = len(loop.design.labels) * loop.design.target.n_outputs
         return count(0, next((size for size in (500, 250, 100, 50) if size * n_scores <= _MOST_SCORES), 10))
     if decoder.estimator.shares_work and only_scales and is_small:

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from dt_core.data.combining import axes_difference
+from dt_core.data.dataset import column
 from dt_core.data.parts import Layout
 from dt_core.data.paths import Found
-from dt_core.errors import InputError, located
+from dt_core.errors import DesignError, InputError, located
 from dt_core.job.schema import Settings
 from dt_core.machine import require_memory
 from dt_core.methods.decoding.cross_validation import CrossValidation
@@ -25,8 +26,12 @@ from dt_core.models.estimator import InitialWeights
 from dt_core.planning.task import Task
 from dt_core.splits.copies import refuse_copies
 from dt_core.splits.design import Design
+from dt_core.splits.evidence import is_constant_within
 from dt_core.splits.fingerprints import are_among, fingerprints
+from dt_core.splits.labelled import Labelled
+from dt_core.splits.roles import Units
 from dt_core.splits.schemes import NO_ROWS, Split, hold_out
+from dt_core.splits.structure import leaking_units
 from dt_core.steps.fitted import StepInputs
 
 
@@ -120,8 +125,34 @@ def _pool(index: int, members: list[DecodingSubAnalysis]) -> DecodingSubAnalysis
     )
     refuse_copies(part.matrix(), owners, part.attributes.index)
     design = Design(np.concatenate([loop.design.labels for loop in members]), first.design.target)
+    _refuse_shared_groups(members, Labelled(part, design.target, design.labels), owners)
     inputs = StepInputs(design.target, np.empty((len(owners), 0)), {}, owners, None)
-    return replace(first, index=index, part=part, design=design, splits=[splits], step_inputs=inputs, permuter=None)
+    return replace(
+        first,
+        index=index,
+        part=part,
+        design=design,
+        splits=[splits],
+        step_inputs=inputs,
+        permuter=None,
+        dependent_units=None,
+    )
+
+
+def _refuse_shared_groups(members: list[DecodingSubAnalysis], pool: Labelled, owners: np.ndarray) -> None:
+    """Run 1 of another subject is another run, but subject 1 in another task is the same person."""
+    subjects, loops = members[0].roles.subjects, Units(("loop value",), owners)
+    for names in dict.fromkeys(loop.design.group_by for loop in members if loop.design.group_by):
+        columns = [column(pool.part.attributes, name) for name in names]
+        groups = Units(
+            names, pool.part.attributes.groupby([each.to_numpy() for each in columns], dropna=False).ngroup().to_numpy()
+        )
+        is_shared = not is_constant_within(owners, groups.codes)
+        if is_shared and (any(each.name in subjects for each in columns) or leaking_units(pool, groups, loops)):
+            raise DesignError(
+                f"the other loop values have the same values of {groups.name}, so pretraining would see what "
+                f'"group_by" holds out. Loop over {groups.name} instead, or start from a model saved without them.'
+            )
 
 
 def _require_alike(one: Layout, other: Layout, which: str) -> None:

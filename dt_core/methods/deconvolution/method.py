@@ -39,17 +39,19 @@ class Deconvolution(Method[DeconvolutionPlan]):
         return settings
 
     def plan(self, spec: AnalysisSpec, settings: Settings) -> DeconvolutionPlan:
-        parts, model = list(parts_of(spec)), DeconvolutionSpec.of(spec.model)
+        faults: list[InputError] = []
+        parts, model = list(parts_of(spec, faults)), DeconvolutionSpec.of(spec.model)
         if parts[0].layout.axes.events is None:
             raise InputError('data: a formula needs events and responses. Use "loader": "time_series".')
         if "time" not in parts[0].attributes or spec.data.resolved().get("prepare"):
             raise InputError('data: the responses need a "time" attribute, and take transforms in place of "prepare".')
         # Splits need no target, and every response has a time.
-        subsets = cut_subsets({part: Roles.of(part.attributes) for part in parts}, Continuous("time"), settings)[0]
-        loops = plan_each(subsets, settings, partial(lay_out_timeline, settings=settings, spec=model))
+        roles = {part: Roles.of(part.attributes) for part in parts}
+        subsets = cut_subsets(roles, Continuous("time"), settings, spec.data.before_select())[0]
+        loops = plan_each(subsets, settings, partial(lay_out_timeline, settings=settings, spec=model), faults)
         metrics = sorted(_METRICS, key=lambda metric: metric != settings["metric"])
         job = spec.job(spec.model, settings)
-        return DeconvolutionPlan(spec.name, job, loops, metrics, self.name, model)
+        return DeconvolutionPlan(spec.name, job, loops, metrics, self.name, model, excluded=tuple(map(str, faults)))
 
     def result(self, spec: AnalysisSpec, plan: DeconvolutionPlan, records: list[Any]) -> DeconvolutionResult:
         return DeconvolutionResult(plan, records, spec.inputs())

@@ -32,6 +32,10 @@ class DeconvolutionPlan(Plan[TimedSubAnalysis]):
             tasks += [FoldTask(loop.index, *fit) for fit in loop.fits]
         return tasks
 
+    def revisions(self) -> list[int]:
+        """Format version 1 kept no predictions of the ablated models."""
+        return [*super().revisions(), int("ablate" in self.settings)]
+
     def load(self, loop: TimedSubAnalysis, matrix: np.ndarray, cancelled: threading.Event) -> Series:
         return Series(self.job, self.spec, loop, cancelled)
 

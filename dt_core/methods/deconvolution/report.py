@@ -58,5 +58,6 @@ class DeconvolutionReport(Report):
         if names := self.data.settings.get("ablate"):
             yield (
                 f"Each of {series(names)} was tested by refitting without it, and swapping the two models' held-out "
-                "log-likelihoods over whole groups, with Holm's correction."
+                "errors over whole groups, with Holm's correction."
             )
+        yield "Where groups were stretches of one series, autocorrelated errors were prewhitened before any test."

@@ -11,13 +11,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dt_core.methods.deconvolution.innovations import innovations
 from dt_core.methods.deconvolution.plan import DeconvolutionPlan
 from dt_core.methods.deconvolution.report import DeconvolutionReport
+from dt_core.methods.deconvolution.subanalysis import TimedSubAnalysis
 from dt_core.methods.deconvolution.tasks import FoldRecord, WholeRecord
 from dt_core.results.comparison import PairedScores
 from dt_core.results.result import Result
 from dt_core.results.summary import Score, by_loop, summary_table
 from dt_core.seeds import generator
+from dt_core.splits.evidence import is_constant_within
 from dt_core.stats.inference import holm, sign_flip_p
 from dt_core.stats.metrics import r2
 
@@ -27,6 +30,16 @@ class _ResponseScore(Score):
     response: str
     gains: np.ndarray  # over a constant, per unit
     by_unit: np.ndarray  # models × units: the log-likelihood, averaged over iterations
+    whitened: np.ndarray | None  # models × units: minus the squared innovations, if the units are not independent
+
+    @property
+    def gain(self) -> float:
+        return super().gain if self.whitened is None else float(self.gains.sum() / -self.whitened[1].sum())
+
+    @property
+    def ablation_gains(self) -> np.ndarray:
+        fitness = self.by_unit if self.whitened is None else self.whitened
+        return fitness[0] - fitness[2:]
 
     @property
     def columns(self) -> dict[str, str]:
@@ -64,11 +77,14 @@ class DeconvolutionResult(Result[DeconvolutionPlan]):
     def ablation(self) -> pd.DataFrame:
         rows = [
             score.loop.columns(score.view.name)
-            | {"response": score.response, "term": term, "delta_log_likelihood": gains.sum(), "p": self._swap_p(gains)}
+            | {"response": score.response, "term": term, "delta_log_likelihood": loss.sum(), "p": self._swap_p(gains)}
             | {"n_units": len(gains)}
             for score in self._likelihoods
-            for term, gains in zip(
-                self._plan.settings.get("ablate", ()), score.by_unit[0] - score.by_unit[2:], strict=True
+            for term, loss, gains in zip(
+                self._plan.settings.get("ablate", ()),
+                score.by_unit[0] - score.by_unit[2:],
+                score.ablation_gains,
+                strict=True,
             )
         ]
         table = pd.DataFrame(rows, columns=["loop", "response", "term", "delta_log_likelihood", "p", "n_units"])
@@ -143,6 +159,7 @@ class DeconvolutionResult(Result[DeconvolutionPlan]):
                 np.concatenate([getattr(fit, name) for fit in fits], axis=-1) for name in fields
             )
             iterations = np.repeat([fit.iteration for fit in fits], [len(fit.rows) for fit in fits])
+            fit_numbers = np.repeat(np.arange(len(fits)), [len(fit.rows) for fit in fits])
             for view, (number, response) in (
                 (view, each) for view in loop.views for each in enumerate(self._responses)
             ):
@@ -159,6 +176,7 @@ class DeconvolutionResult(Result[DeconvolutionPlan]):
                 values, chances = (pd.DataFrame(model).mean() for model in each)
                 by_unit = np.array([np.bincount(units, model) for model in fitness]) / nits
                 closer = np.bincount(units, (own - said[1]) ** 2 - (own - said[0]) ** 2)
+                whitened = _whitened(loop, rows[keep], fit_numbers[keep], own - said, units)
                 for metric in self._plan.metrics:
                     common = (
                         loop,
@@ -169,7 +187,8 @@ class DeconvolutionResult(Result[DeconvolutionPlan]):
                         len(np.unique(rows[keep])),
                     )
                     gains = by_unit[0] - by_unit[1] if metric == "log_likelihood" else closer
-                    scores.append(_ResponseScore(*common, np.empty(0), response, gains, by_unit))
+                    gains = gains if whitened is None else whitened[0] - whitened[1]
+                    scores.append(_ResponseScore(*common, np.empty(0), response, gains, by_unit, whitened))
         return scores
 
     def _swap_p(self, gains: np.ndarray) -> float:
@@ -194,3 +213,18 @@ def _metrics(true: np.ndarray, predicted: np.ndarray, likelihood: np.ndarray) ->
         "mse": np.mean((true - predicted) ** 2),
         "log_likelihood": likelihood.sum(),
     }
+
+
+def _whitened(
+    loop: TimedSubAnalysis, rows: np.ndarray, fits: np.ndarray, errors: np.ndarray, units: np.ndarray
+) -> np.ndarray | None:
+    """None where each unit is a whole series, or the errors are not autocorrelated."""
+    timeline = loop.timeline
+    if is_constant_within(loop.units, timeline.series):
+        return None
+    places = np.argsort(np.lexsort((timeline.times, timeline.series)))[rows]
+    order, pieces = np.lexsort((places, fits)), np.empty(len(rows), np.intp)
+    breaks = (np.diff(places[order]) != 1) | (np.diff(fits[order]) != 0) | (np.diff(timeline.series[rows[order]]) != 0)
+    pieces[order] = np.cumsum(np.r_[0, breaks])
+    found = innovations(errors, places, pieces)
+    return None if found is None else -np.array([np.bincount(units, model**2) for model in found])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dt_core.errors import InputError, listing, located
+from dt_core.job.rules import named_groups
 from dt_core.job.schema import Settings
 from dt_core.methods.deconvolution.columns import Encoder
 from dt_core.methods.deconvolution.inputs import Inputs
@@ -28,7 +29,7 @@ def lay_out_timeline(index: int, subset: Subset, settings: Settings, spec: Decon
     with located("data"):
         timeline = Timeline(part.attributes, part.matrix(), part.layout.axes)
     units = timeline.units()
-    if not settings.get("group_by"):
+    if not named_groups(settings):
         if "group_by" not in settings:
             _require_plain_series(timeline, subset.roles, part.layout.axes.series or ())
         folds = timeline.units(settings["folds"], settings["folds"]) if "folds" in settings else units

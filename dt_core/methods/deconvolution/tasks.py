@@ -31,7 +31,7 @@ class FoldRecord:
     n_train: int
     rows: np.ndarray
     true: np.ndarray  # responses × rows
-    predicted: np.ndarray  # the first two models × responses × rows
+    predicted: np.ndarray  # models × responses × rows
     log_likelihood: np.ndarray  # models × responses × rows
     warnings: list[str]
     started: float
@@ -76,7 +76,7 @@ class FoldTask(Task):
             predicted[number, response] = models[number].distribution.expectation(etas, extra)
             likelihood[number, response] = models[number].distribution.log_likelihood(true[response], etas, extra)
         names = (self.loop, self.iteration, self.fold, split.held_out, len(split.train))
-        arrays = (design.order[back], true[:, back], predicted[:2, :, back], likelihood[..., back])
+        arrays = (design.order[back], true[:, back], predicted[..., back], likelihood[..., back])
         return FoldRecord(*names, *arrays, list(dict.fromkeys(training.warnings)), started, time.perf_counter() - clock)
 
 

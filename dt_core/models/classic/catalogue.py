@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any
 
 from dt_core.errors import InputError, listing, located, require_known, suggestion, unknown
-from dt_core.models.classic.closed_form import Correlation, Lda, Ridge
+from dt_core.models.classic.closed_form import Correlation, Lda, Ridge, SelfTunedRidge
 from dt_core.models.classic.logistic import Logistic
 from dt_core.models.classic.naive_bayes import NaiveBayes
 from dt_core.models.classic.smlr import Smlr
@@ -19,6 +19,7 @@ from dt_core.models.estimator import Estimator
 from dt_core.outputs.wording import Reference
 
 Params = dict[str, Any]
+AUTO = "auto"  # as a regressor's penalty
 
 
 KRISHNAPURAM_2005 = Reference(
@@ -60,9 +61,9 @@ _CLASSIFIERS = {
     "correlation": Entry("correlation with each class's mean", {"method": "pearson"}, own=Correlation),
 }
 _REGRESSORS = {
-    "ridge": Entry("a ridge-penalised linear model", {"alpha": 1.0}, "linear_model.Ridge", Ridge),
-    "lasso": Entry("lasso", {"alpha": 1.0, "max_iter": 10_000}, "linear_model.Lasso"),
-    "SVR": Entry("SVR", {"kernel": "linear", "C": 1.0}, "svm.SVR"),
+    "ridge": Entry("a ridge-penalised linear model", {"alpha": AUTO}, "linear_model.Ridge", Ridge),
+    "lasso": Entry("the lasso", {"alpha": AUTO, "max_iter": 10_000}, "linear_model.Lasso"),
+    "SVR": Entry("support vector regression", {"kernel": "linear", "C": AUTO}, "svm.SVR"),
 }
 CATALOGUE = {"classifier": _CLASSIFIERS, "regressor": _REGRESSORS}
 
@@ -99,6 +100,10 @@ def classic_estimator(role: str, kind: str, params: Params) -> tuple[Estimator, 
 
 
 def _named(role: str, entry: Entry, params: Params) -> Estimator:
+    if role == "regressor" and AUTO in (params.get("alpha"), params.get("C")):
+        return _self_tuned(
+            entry, {key: value for key, value in params.items() if key not in ("alpha", "C") or value != AUTO}
+        )
     own_names = [own.name for own in dataclasses.fields(entry.own)] if entry.own else []
 
     def is_covered(key: str, value: Any) -> bool:
@@ -110,12 +115,24 @@ def _named(role: str, entry: Entry, params: Params) -> Estimator:
     if entry.own and not beyond_own:
         return entry.own(**{key: params[key] for key in own_names if key in params})
     if entry.estimator:
-        module, _, class_name = entry.estimator.rpartition(".")
-        return _general(role, getattr(import_module(f"sklearn.{module}"), class_name), params)
+        return _general(role, _class_of(entry), params)
     key = beyond_own[0]
     if key not in own_names:
         raise unknown("parameter", key, own_names)
     raise InputError(f"{key} must be {_OWN_RANGES.get(key, _POSITIVE)[1]}, not {params[key]!r}.")
+
+
+def _class_of(entry: Entry) -> type:
+    module, _, name = str(entry.estimator).rpartition(".")
+    return getattr(import_module(f"sklearn.{module}"), name)
+
+
+def _self_tuned(entry: Entry, params: Params) -> Estimator:
+    if entry.own and not params:
+        return SelfTunedRidge()
+    from dt_core.models.classic.penalty_path import SelfTuned
+
+    return SelfTuned(_template(_class_of(entry), params), set(params))
 
 
 def _find_estimator(role: str, name: str) -> type:
@@ -150,6 +167,10 @@ def _logistic_params(given: Params) -> Params:
 def _general(role: str, estimator_class: type, params: Params) -> Estimator:
     from dt_core.models.classic.general import SklearnEstimator
 
+    return SklearnEstimator(_template(estimator_class, params), classifies=role == "classifier")
+
+
+def _template(estimator_class: type, params: Params) -> Any:
     if estimator_class.__name__ == "LogisticRegression":
         params = _logistic_params(params)
     require_known("parameter", params, inspect.signature(estimator_class).parameters)
@@ -160,4 +181,4 @@ def _general(role: str, estimator_class: type, params: Params) -> Estimator:
         estimator._validate_params()  # what fit would say, before any job runs
     except (TypeError, ValueError) as error:
         raise InputError(str(error)) from error
-    return SklearnEstimator(estimator, classifies=role == "classifier")
+    return estimator

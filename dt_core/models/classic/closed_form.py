@@ -7,6 +7,7 @@ import numpy as np
 
 from dt_core.data.parts import Layout
 from dt_core.errors import InputError
+from dt_core.models.classic.ridge_path import best_dual, best_weights
 from dt_core.models.classic.rules import (
     CentredKernel,
     KernelRule,
@@ -62,6 +63,31 @@ class Ridge(StackEstimator):
         stack *= root
         ridge = np.full(centre.shape, float(self.alpha))
         solution = _solve(stack, ridge, stack.mT @ (root * (targets - mean)))
+        return LinearRule(solution, mean - np.vecmat(centre, solution), link)
+
+
+@dataclass(frozen=True)
+class SelfTunedRidge(StackEstimator):
+    """Ridge regression, with alpha chosen for each target by leaving out each sample, or each fold of units."""
+
+    shares_work = True
+
+    def fit(self, data: TrainingData) -> LinearRule | KernelRule:
+        train, fold = data.train, data.fold
+        if fold.n_features <= len(train.rows):
+            return self.fit_stack(fold.matrix(train.rows), train, data.target)
+        targets, weights, link = ridge_targets(train, data.target)
+        kernel, mean = CentredKernel(fold, train.rows, weights), targets.mean(axis=0)
+        return kernel.rule(best_dual(kernel.products, targets - mean, train), mean, link)
+
+    def predict_label_sets(self, data: TrainingData, rows: np.ndarray) -> Prediction | None:
+        return label_set_predictions(self.fit(data), data, rows)
+
+    def fit_stack(self, stack: np.ndarray, train: Examples, target: Target) -> LinearRule:
+        targets, _, link = ridge_targets(train, target)
+        centre, mean = stack.mean(axis=-2), targets.mean(axis=0)
+        stack -= centre[..., None, :]
+        solution = best_weights(stack, targets - mean, train)
         return LinearRule(solution, mean - np.vecmat(centre, solution), link)
 
 
@@ -177,6 +203,7 @@ class Correlation(StackEstimator):
 
     method: str = "pearson"
 
+    revision = 1
     is_linear = False  # each sample is normalised first
 
     def check(self, layout: Layout, target: Target) -> list[tuple[str, str, int]]:

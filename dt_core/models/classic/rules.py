@@ -127,6 +127,8 @@ def linked(decision: np.ndarray, link: str) -> Prediction:
         return Prediction(decision.argmax(axis=-1), softmax(decision), are_probabilities=True)
     if decision.shape[-1] == 1:
         return Prediction((decision[..., 0] > 0).astype(np.intp), two_class_scores(decision))
+    if decision.shape[-1] == 2 and link in ("pearson", "spearman"):
+        decision = decision - decision[..., ::-1]  # one class's correlation alone would depend on which is named second
     scores = _votes(decision) if link == "pairs" else decision
     return Prediction(scores.argmax(axis=-1), scores)
 

@@ -26,14 +26,27 @@ def find_loss(name: str) -> Any:
 
 def final_activation(model: Any) -> str:
     """Looking back past layers that only rearrange or average."""
-    for layer in reversed(model.layers):
+    for layer in reversed(getattr(model, "operations", model.layers)):
         if isinstance(layer, keras.Model):
             return final_activation(layer)
         if isinstance(layer, keras.layers.Softmax):
             return "softmax"
-        if hasattr(layer, "activation") or layer.weights:
+        if hasattr(layer, "activation") or getattr(layer, "weights", None):
             return getattr(getattr(layer, "activation", None), "__name__", "linear")
+        if name := _squashing(layer):
+            return name
     return "linear"
+
+
+def _squashing(operation: Any) -> str:
+    """A function or a Lambda has no name to go by, so it is tried."""
+    given, made = operation.input, operation.output
+    if not isinstance(given, keras.KerasTensor) or getattr(made, "shape", None) != given.shape or len(given.shape) != 2:
+        return ""
+    probe = np.linspace(-2, 3, 2 * given.shape[1], dtype=np.float32).reshape(2, -1)
+    answer = ops.convert_to_numpy(operation.call(ops.convert_to_tensor(probe)))
+    known = {"sigmoid": 1 / (1 + np.exp(-probe)), "softmax": softmax(probe)}
+    return next((name for name, values in known.items() if np.allclose(answer, values, atol=1e-2)), "")
 
 
 class Objective:

@@ -73,7 +73,8 @@ def ages(features=8, noise=0.5):
 )
 def test_regression_and_its_scores(kind, reference, features):
     samples, attributes = ages(features)
-    model = {"regressor": {"regressor_type": kind}}
+    fixed = {key: 1.0 for key in ("alpha", "C") if key in reference.get_params()}
+    model = {"regressor": {"regressor_type": kind, "params": fixed}}
     result = analysis((samples, attributes), model, regress_over="age", scaling_per="feature", **BY_RUN).run()
     age, run = attributes["age"], attributes["run"]
     expected = cross_val_predict(

@@ -1,4 +1,7 @@
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 import pytest
 from support import BY_RUN, SMALL_NETWORK, analysis, blobs, classic, score, write_job
 
@@ -83,16 +86,17 @@ def test_too_many_permutations_are_enumerated_and_the_smallest_p_is_said(command
         analysis={"group_by": "subject", "permutations": 1000},
     )
     status, text = command(job)
-    assert status == 0 and "only 20 distinct labellings" in text and "smallest possible p is 0.05" in text
+    assert status == 0 and "only 20 distinct labellings" in text and "smallest possible p is 0.1." in text
     assert "whole values of subject" in text and "0.100" in text  # the mirror image ties
 
 
-def test_one_subject_that_cannot_be_analysed_is_named_before_any_fit(command, monkeypatch):
+def test_one_subject_that_cannot_be_analysed_is_named_and_the_others_finish(command):
     samples, attributes = blobs(n=90, runs=0)
     attributes["subject"] = np.arange(90) // 30 + 1
     attributes["category"][36:60][attributes["category"][36:60] == "c"] = "a"
-    monkeypatch.setattr(CrossValidation, "fit", None)
     status, text = command(
         write_job(data=(samples, attributes), analysis={"xval_type": "kfold", "group_by": None, "loop_over": "subject"})
     )
-    assert status == 2 and 'subject 2: class "c" has 2 samples' in text
+    assert status == 1 and 'subject 2: class "c" has 2 samples' in text
+    assert set(pd.read_csv("results/job_summary.tsv", sep="\t")["loop"]) == {"1", "3", "group"}
+    assert "Left out subject 2" in Path("results/job_report.html").read_text("utf-8")

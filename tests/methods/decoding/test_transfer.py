@@ -62,3 +62,13 @@ def test_pretraining_leaves_noise_at_chance():
         data, MODEL, loop_over="subject", transfer={"from": "other_loops"}, backend_options=options, **BY_RUN
     ).run()
     assert abs(score(result, loop="group") - 1 / 3) < 0.06
+
+
+def test_pretraining_on_loops_that_share_their_subjects_is_refused():
+    people = np.arange(240) // 12
+    rng = np.random.default_rng(0)
+    samples = rng.standard_normal((240, 30)) + 2 * rng.standard_normal((20, 30))[people]
+    data = (samples, {"category": people % 2, "dyad": people, "task": np.arange(240) % 2})
+    settings = {"group_by": "dyad", "loop_over": "task", "transfer": {"from": "other_loops"}}
+    with pytest.raises(InputError, match="same values of dyad"):
+        analysis(data, {"architecture": "MLP"}, **settings).plan()

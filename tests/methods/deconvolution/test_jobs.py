@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from calibration import drifting_series_p
 from support import deconvolution, result_files
 
 from dt_core.errors import InputError
@@ -160,3 +161,8 @@ def test_an_erp_keeps_its_detail_beside_a_parametric_term():
 def test_likely_slips_get_a_warning(change, formula, message):
     tables = tuple(map(change, time_series(100, 1, 3, aligned=True)[:2]))
     assert message in " ".join(deconvolution(tables, formula).run().warnings)
+
+
+def test_two_series_that_drift_apart_are_not_related_but_a_planted_effect_is_found():
+    assert sum(drifting_series_p(seed, 0) <= 0.05 for seed in range(20)) <= 2
+    assert sum(drifting_series_p(seed, 2, "ablation") <= 0.05 for seed in range(4)) == 4

@@ -36,7 +36,11 @@ def lda(shrinkage):
 
 
 def correlations(measure):
-    return lambda x, y, test: np.array([[measure(row, x[y == c].mean(0))[0] for c in np.unique(y)] for row in test])
+    def scores(x, y, test):
+        table = np.array([[measure(row, x[y == c].mean(0))[0] for c in np.unique(y)] for row in test])
+        return table - table[:, ::-1] if table.shape[1] == 2 else table
+
+    return scores
 
 
 REFERENCES = {

@@ -8,7 +8,7 @@ import numpy as np
 
 from dt_core.data.parts import Layout
 from dt_core.methods.decoding.maps.block import Block
-from dt_core.models.classic.closed_form import Correlation, Ridge, ridge_targets
+from dt_core.models.classic.closed_form import Correlation, Ridge, SelfTunedRidge, ridge_targets
 from dt_core.models.classic.naive_bayes import NaiveBayes, class_moments
 from dt_core.models.classic.rules import LinearRule, StackEstimator, by_label_set, class_pairs, linked, unit_rows
 from dt_core.models.classic.squared_hinge import LinearSvm
@@ -195,7 +195,7 @@ def _fit_label_sets(
     estimator: Estimator, scaled: Callable[[np.ndarray], np.ndarray], data: TrainingData, one_by_one: bool
 ) -> LinearRule:
     """`scaled` gives places × some rows × features. The rule has places first, and label sets side by side."""
-    if isinstance(estimator, Ridge) and data.train.weights is None:
+    if isinstance(estimator, Ridge | SelfTunedRidge) and data.train.weights is None:
         return estimator.fit_stack(scaled(data.train.rows), data.train, data.target)
     rules = []
     for train in map(Examples.by_class, _label_sets(data.train)):

@@ -14,7 +14,7 @@ from dt_core.methods.decoding.maps.block import Block
 from dt_core.methods.decoding.maps.fast_paths import predict_places, uses_kernels
 from dt_core.methods.decoding.pipelines import Decoder, Pipeline
 from dt_core.methods.decoding.tasks import PatternRecord, PatternTask, batches_by_splits, permutations_share_fits
-from dt_core.models.classic.closed_form import Ridge
+from dt_core.models.classic.closed_form import Ridge, SelfTunedRidge
 from dt_core.models.classic.naive_bayes import NaiveBayes
 from dt_core.models.classic.rules import KernelRule
 from dt_core.models.estimator import Prediction
@@ -136,7 +136,7 @@ def _permutations_per_task(decoder: Decoder, loop: SubAnalysis, n_places: int) -
     """Ridge solves once for all label sets that share their splits and weights, so it takes as many as fit."""
     if not decoder.has_fast_path:
         return 1
-    if not (isinstance(decoder.estimator, Ridge) and permutations_share_fits(decoder, loop)):
+    if not (isinstance(decoder.estimator, Ridge | SelfTunedRidge) and permutations_share_fits(decoder, loop)):
         return 10
     n_values = n_places * (len(_places(loop)) if decoder.generalises else 1)
     scores_each = n_values * len(loop.design.labels) * loop.design.target.n_outputs

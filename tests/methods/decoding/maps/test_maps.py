@@ -21,6 +21,7 @@ RIDGE_REGRESSION = {"regressor": {"regressor_type": "ridge"}}
 
 def with_extras(samples, attributes):
     attributes["category"][::7] = "a"
+    attributes["motion"] = np.cos(np.arange(len(samples)))
     return {**attributes, "age": samples.reshape(len(samples), -1)[:, 1] + np.arange(len(samples)) % 3}
 
 
@@ -48,7 +49,7 @@ def epochs(classes=3):
         (epochs(), {"map": ACROSS | {"window": 0.2}, **BY_RUN}),
         (
             epochs(2),
-            {"map": TIME, "steps": [{"step": "remove_confounds", "attributes": "run"}], "score_by": "run", **BY_RUN},
+            {"map": TIME, "steps": [{"step": "remove_confounds", "attributes": "motion"}], "score_by": "run", **BY_RUN},
         ),
     ],
     ids=["spheres", "spheres by feature", "generalisation", "time"],
