@@ -142,18 +142,23 @@ def _basis(design: np.ndarray) -> np.ndarray:
 
 
 def _residual_products(matrix: np.ndarray, rows: np.ndarray, sizes: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """About one sample, single precision is enough whatever the data's level."""
+    origin, basis = (
+        np.nan_to_num(matrix[rows[0]].astype(np.result_type(matrix.dtype, np.float32))),
+        basis.astype(np.float32),
+    )
+    means = np.empty((len(sizes), matrix.shape[1]), np.float32)
+    for mean, members in zip(means, np.split(rows, np.cumsum(sizes)[:-1]), strict=True):
+        mean[:] = matrix[members].sum(axis=0, dtype=origin.dtype) / len(members) - origin
     products = np.zeros((len(sizes), len(sizes)))
-    for block in row_blocks(matrix.shape[1], len(rows)):
-        values = matrix[rows, block].astype(float)
-        if np.isnan(values).any():
-            known = ~np.isnan(values)
-            values = np.where(known, values, np.nansum(values, axis=0) / np.maximum(known.sum(axis=0), 1))
-        if len(sizes) < len(rows):
-            values = np.add.reduceat(values, np.cumsum(sizes) - sizes) / sizes[:, None]
-        level = np.abs(values[0])
-        values -= values[0].copy()
+    for block in row_blocks(matrix.shape[1], len(sizes)):
+        values: np.ndarray = means[:, block]
+        if (unknown := np.isnan(values)).any():
+            values = np.where(unknown, np.nansum(values, axis=0) / np.maximum((~unknown).sum(axis=0), 1), values)
+        largest = np.abs(values).max(axis=0)
+        values = values / np.where(largest > 0, largest, np.inf)
         values -= basis @ (basis.T @ values)
         lengths = np.sqrt(np.einsum("ij,ij->j", values, values))
-        values /= np.where(lengths > _NEGLIGIBLE * level + 1e-150, lengths, np.inf)
+        values /= np.where(lengths > 1e-4, lengths, np.inf)  # what the covariates explain leaves only rounding error
         products += values @ values.T
     return products

@@ -40,8 +40,6 @@ def find_order(samples: Labelled, roles: Roles, groups: Units | None, *, only_wa
             continue
         gap = int(np.clip(reach, 1, max(1, _LARGEST_GAP * (positions.max() + 1))))
         order, name = Order(positions, stretches, gap), samples.target.name
-        if by_class and by_class.can_be_cut(reach):
-            order = Order(positions, by_class.pieces(min(_MOST_PIECES, by_class.shortest // reach)), reach)
         how = "alternates" if pattern < 0 else "comes in streaks" if samples.target.is_categorical else "drifts"
         evidence = f"Neighbours in {clock} are alike, and {name} {how}"
         if only_warn:
@@ -153,10 +151,6 @@ class _ByClass:
         near = (np.abs(piece[:, None] - piece) <= 1) & (stretch[:, None] != stretch)
         likeness = Likeness(self.samples.part.matrix(), self._bags, [self.samples.labels])
         return likeness.of(near.astype(float)) > ALIKE and not self._runs_on
-
-    def can_be_cut(self, reach: int) -> bool:
-        """Whether one part of a class is independent of the next but one, as with a few samples of each exemplar."""
-        return self.shortest >= _FEWEST_PIECES * reach and not self._runs_on
 
 
 def _require_several_stretches(samples: Labelled, order: Order, evidence: str) -> None:

@@ -240,9 +240,8 @@ def _from_roles(
             replace(design, groups=design.order.stretches), attributes, roles, None, moves_groups=True
         )
         if design.target.is_categorical:
-            stretches = design.order.stretches
             return swapping(
-                codes_of_pairs(stretches, labels) if design.groups is None else stretches,
+                design.order.stretches,
                 strata,
                 f"whole stretches of adjacent samples{where}",
             )
