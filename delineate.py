@@ -1,6 +1,7 @@
 """The command line: `python delineate.py job.json`. Each command imports only what it needs."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -284,6 +285,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         words.insert(0, "run")
     arguments = parser.parse_args(words)
     if argv is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows has no Greek letters
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # how a cluster says that time is up
     with showing_messages(quiet=arguments.quiet):
         try:

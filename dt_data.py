@@ -15,11 +15,11 @@ from dt_core.data.parts import Part
 from dt_core.data.paths import Found, find_inputs
 from dt_core.data.reader import Reader
 from dt_core.data.sources import Sources, find_sources
-from dt_core.errors import InputError
+from dt_core.errors import InputError, Notes
 from dt_core.files import file_digest
 from dt_core.job.schema import Settings
 from dt_core.job.section import Section
-from dt_core.steps.preparing import PREPARE_STEPS, prepare
+from dt_core.steps.preparing import PREPARE_STEPS, lined_up, prepare
 
 # A loader's other arguments may pick other samples from the same files, but these do not.
 _SAME_ROWS = ("path", "images", "mask", "attributes", "axes", "times", "picks", "filter", "baseline", "tmin", "tmax")
@@ -123,6 +123,10 @@ class DTData(Section):
         """The data within each value of an attribute, or why it cannot be read. Files are read a value at a time."""
         return self._current_reader().parts(loop_over, allow_nan=allow_nan)
 
+    def notes(self) -> Notes:
+        """What reading has dropped or assumed, each with whether it is a warning."""
+        return dict(self._reader[1].notes) if self._reader else {}
+
     def before_select(self) -> pd.DataFrame:
         """Once the data is read: a table with every value that each attribute has without `select`."""
         return self._reader[1].before_select() if self._reader else pd.DataFrame()
@@ -149,7 +153,7 @@ class DTData(Section):
             steps = PREPARE_STEPS.each(settings.get("prepare", []), "data.prepare")
             is_ours = isinstance(origin, Sources) and origin.loader.built_in  # a user's loader may keep its array
             preparing = partial(prepare, steps, keep_given=not is_ours)
-            self._reader = (state, Reader(origin, settings, tables, preparing))
+            self._reader = (state, Reader(origin, settings, tables, preparing, partial(lined_up, steps)))
         return self._reader[1]
 
     def _find_files(self) -> tuple[Settings, Sources | Dataset, Found | None]:

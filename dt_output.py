@@ -12,8 +12,8 @@ import pandas as pd
 
 from dt_core.errors import DelineateError, InputError, listing, log
 from dt_core.execution.shards import Shard
-from dt_core.execution.store import FORMAT_VERSION, STORE_FOLDER, Manifest, Store
-from dt_core.files import clear_partial_files, write_json
+from dt_core.execution.store import FORMAT_VERSION, STORE_FOLDER, WRITTEN, Manifest, Store, Written
+from dt_core.files import clear_partial_files, file_digest, write_json
 from dt_core.job.schema import Settings, method_keys, method_of_job, of_all_methods, section_schema
 from dt_core.job.section import Section
 from dt_core.methods import method_named
@@ -107,12 +107,13 @@ class DTOutput(Section):
                         method.upgrade_store(plan, store)
                     if (manifest := self._make_room(earlier, wanted)) != stored:
                         store.write_manifest(manifest)
+                    self._set_altered_files_aside()
                     store.set_failure(None)
             except OSError as error:
                 raise InputError(
                     f"output.output_location: cannot write in {self.folder} ({error.strerror})."
                 ) from error
-            if all(path.exists() for path in paths):
+            if all(path.exists() for path in (*paths, *(self.folder / name for name in store.written().digests))):
                 log.info("%s: already done; its results are in %s.", self.stem, self.folder)
             yield store
 
@@ -129,7 +130,9 @@ class DTOutput(Section):
         with store.lock():  # two shards may finish together
             self._check_earlier_version(outputs, result)
             store.save(PAIRED_SCORES, result.paired_scores)
-            if plan.settings.get("confirm") and not summary.exists():
+            written = store.written()
+            result.holdout_look = written.holdout_look
+            if plan.settings.get("confirm") and not (written.holdout_look or summary.exists()):
                 record_confirmation(self.folder, result)
             result.files = self.paths(method, plan)
             for kind, job in (("config", job_as_written), ("resolved", plan.job)):
@@ -140,10 +143,36 @@ class DTOutput(Section):
                 if not path.exists():
                     outputs[path].write(result, path)
             # After the tables, so that a figure that cannot be drawn costs none of them.
-            if "report" in self.file_types() and not all(path.exists() for path in result.files[-2:]):
+            figures = [
+                self.folder / name for name in written.digests if name.startswith(f"{self._path('figures').name}/")
+            ]
+            if "report" in self.file_types() and not all(path.exists() for path in (*result.files[-2:], *figures)):
                 keep_for_rebuilding(result.report, store, ["_".join(output.name) for output in outputs.values()])
                 self._path("figures").mkdir(exist_ok=True)
                 write_files(self.folder, report_files(result.report))
+            self._record_written(result.files, result.holdout_look)
+
+    def _record_written(self, paths: list[Path], holdout_look: int) -> None:
+        files = [file for path in paths for file in (sorted(path.glob("[!.]*")) if path.is_dir() else [path])]
+        digests = {file.relative_to(self.folder).as_posix(): file_digest(file) for file in files}
+        earlier = {
+            name: digest for name, digest in self.store.written().digests.items() if (self.folder / name).exists()
+        }
+        self.store.set_written(Written(earlier | digests, holdout_look))
+
+    def _set_altered_files_aside(self) -> None:
+        """One that was cut short or edited is written again. It is kept, in case that was on purpose."""
+        digests = {
+            self.folder / name: digest
+            for name, digest in self.store.written().digests.items()
+            if ".." not in Path(name).parts and not Path(name).is_absolute()
+        }
+        altered = [
+            path.relative_to(self.folder)
+            for path, digest in digests.items()
+            if path.is_file() and file_digest(path) != digest
+        ]
+        self._supersede(altered, f"{listing(altered, 3)} had been altered, and will be written again", within="altered")
 
     def _check_earlier_version(self, outputs: dict[Path, Output], result: Result) -> None:
         manifest = self.store.manifest()
@@ -169,6 +198,7 @@ class DTOutput(Section):
             if manifest := output.store.manifest():  # so that a later change of the job takes them along
                 names = dict.fromkeys([*manifest.files, *(name.parts[0] for name in files)])
                 output.store.write_manifest(replace(manifest, files=list(names)))
+                output._record_written([folder / name for name in files], output.store.written().holdout_look)
         return len(rebuilt), write_overview(folder, _report_of)
 
     def write_table(self, kind: str, table: pd.DataFrame, beside: DTOutput | None = None) -> Path:
@@ -221,19 +251,19 @@ class DTOutput(Section):
             self._supersede([*map(Path, names), own_store], f"the {listing(changes, 5)} changed")
         elif changes := list(_changes(earlier.extent, wanted.extent)):
             reason = f"only {' and '.join(changes)} changed; finished tasks are reused"
-            self._supersede([*map(Path, names), own_store / f"{PAIRED_SCORES}.npz"], reason)
+            self._supersede([*map(Path, names), own_store / f"{PAIRED_SCORES}.npz", own_store / WRITTEN], reason)
         else:
             self._supersede([Path(name) for name in names if name not in earlier.files], "other files had these names")
             return replace(wanted, files=names, format_version=earlier.format_version)
         return wanted
 
-    def _supersede(self, paths: list[Path], reason: str) -> None:
+    def _supersede(self, paths: list[Path], reason: str, within: str = "") -> None:
         paths = [path for path in paths if (self.folder / path).exists()]
         if not paths:
             return
         name = f"{self.stem}_{time.strftime('%Y-%m-%d_%H-%M-%S')}"
         candidates = (self.folder / "superseded" / (f"{name}_{n}" if n > 1 else name) for n in count(1))
-        destination = next(folder for folder in candidates if not folder.exists())
+        destination = next(folder for folder in candidates if not folder.exists()) / within
         for path in paths:
             (destination / path).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / path).rename(destination / path)

@@ -5,6 +5,7 @@ import logging
 import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -54,6 +55,26 @@ def quietly() -> Iterator[None]:
         yield
     finally:
         log.disabled = before
+
+
+type Notes = dict[str, bool]  # each with whether it is a warning
+_notes: ContextVar[Notes | None] = ContextVar("notes", default=None)
+
+
+def note(text: str, *, is_warning: bool = False) -> None:
+    """Say what reading dropped or assumed. It goes to the log, and through `noting` to the report."""
+    log.log(logging.WARNING if is_warning else logging.INFO, "%s", text)
+    if (notes := _notes.get()) is not None:
+        notes[text] = is_warning
+
+
+@contextmanager
+def noting(notes: Notes) -> Iterator[None]:
+    token = _notes.set(notes)
+    try:
+        yield
+    finally:
+        _notes.reset(token)
 
 
 def listing(values: Iterable[object], limit: int = 20) -> str:

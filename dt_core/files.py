@@ -1,11 +1,12 @@
 """Writing files so that they appear whole or not at all, and telling whether they have changed."""
 
+import errno
 import hashlib
 import json
 import secrets
 from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -55,3 +56,23 @@ def file_digest(path: Path) -> str:
 def _digest(path: Path, *version: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def file_lock(path: Path) -> Any:
+    """The system's lock, which death releases; or where the file system has none, a file that marks it."""
+    from filelock import FileLock, SoftFileLock
+
+    return FileLock(path) if _has_locks(path.parent.resolve()) else SoftFileLock(path)
+
+
+@cache
+def _has_locks(folder: Path) -> bool:
+    from filelock import FileLock
+
+    try:
+        with FileLock(folder / ".probe"):
+            return True
+    except OSError as error:
+        if error.errno in (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP):
+            return False
+        raise

@@ -56,14 +56,27 @@ def _own_memory() -> int:
 
 @cache
 def _granted_memory() -> int | None:
-    """The limit of a SLURM job, or of this process's control group (version 2)."""
-    stated = os.environ.get("SLURM_MEM_PER_NODE", "")
-    limits = [int(stated) * 2**20] if stated.isdecimal() and int(stated) else []
+    """The limit of a SLURM job, or of this process's control group."""
+    per_node, per_core = (os.environ.get(f"SLURM_MEM_PER_{unit}", "") for unit in ("NODE", "CPU"))
+    limits = [int(per_node) * 2**20] if per_node.isdecimal() and int(per_node) else []
+    if per_core.isdecimal() and int(per_core):
+        n_cores = os.environ.get("SLURM_CPUS_ON_NODE", "")
+        limits.append(int(per_core) * 2**20 * (int(n_cores) if n_cores.isdecimal() else _granted_cores()))
     with suppress(OSError):
-        own = Path("/sys/fs/cgroup" + Path("/proc/self/cgroup").read_text().strip().rpartition("::")[2])
-        texts = [file.read_text().strip() for folder in (own, *own.parents) if (file := folder / "memory.max").exists()]
-        limits += [int(text) for text in texts if text.isdecimal()]
+        limits += control_group_limits(Path("/proc/self/cgroup").read_text(), Path("/sys/fs/cgroup"))
     return min(limits, default=None)
+
+
+def control_group_limits(membership: str, root: Path) -> list[int]:
+    """In bytes: that of each memory group that the process is within, of version 1 or 2."""
+    files = []
+    for _, controllers, group in (line.split(":", 2) for line in membership.splitlines()):
+        folders = [folder.relative_to("/") for folder in (Path(group), *Path(group).parents)]
+        if not controllers:
+            files += [root / folder / "memory.max" for folder in folders]
+        elif "memory" in controllers.split(","):
+            files += [root / "memory" / folder / "memory.limit_in_bytes" for folder in folders]
+    return [int(text) for file in files if file.exists() and (text := file.read_text().strip()).isdecimal()]
 
 
 def keep_freed_memory() -> None:
@@ -71,12 +84,16 @@ def keep_freed_memory() -> None:
     np.empty(2**25 - 2**16, np.uint8)
 
 
-def require_memory(n_bytes: int, what: str, advice: str = "") -> None:
+def require_room(n_bytes: float, what: str, advice: str) -> None:
+    """For work that would need more memory than this process may have."""
     if n_bytes > (free := free_memory()):
         raise InputError(
-            f"loading {what} needs {n_bytes / 2**30:,.1f} GB of memory, but {free / 2**30:,.1f} GB is free. "
-            f"Use a mask, fewer files or a larger machine.{advice}"
+            f"{what} needs {n_bytes / 2**30:,.1f} GB of memory, but {free / 2**30:,.1f} GB is free. {advice}"
         )
+
+
+def require_memory(n_bytes: int, what: str, advice: str = "") -> None:
+    require_room(n_bytes, f"loading {what}", f"Use a mask, fewer files or a larger machine.{advice}")
 
 
 class _OneThread:

@@ -1,7 +1,9 @@
 """MATLAB files, v4 to v7.3."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
+from operator import getitem
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +30,8 @@ def load_mat(
     cosmo = [name.removesuffix("samples") for name in variables if name.rpartition(".")[2] == "samples"]
     cosmo = [prefix for prefix in cosmo if any(name.startswith(f"{prefix}sa.") for name in variables)]
     if len(cosmo) == 1 and samples in (None, f"{cosmo[0]}samples", cosmo[0][:-1]):
-        return _cosmo_dataset(variables, cosmo[0], attributes)
+        dataset = reduce(getitem, cosmo[0].split(".")[:-1], content)
+        return _with_dimensions(_cosmo_dataset(variables, cosmo[0], attributes), dataset)
     return arrange(variables, samples, attributes, sample_axis, axes, times, time_unit)
 
 
@@ -45,3 +48,21 @@ def _cosmo_dataset(variables: Variables, prefix: str, attributes: str | Sequence
         affine[:, 3] = affine.sum(axis=1)
         axes = {"names": ["voxel"], "voxels": voxels, "affine": affine, "grid": fields["a.vol.dim"]}
     return samples, described, axes
+
+
+def _with_dimensions(loaded: Loaded, dataset: dict[str, Any]) -> Loaded:
+    """For M/EEG, `fa` says which channel, time or frequency each column is, and `a.fdim` names those."""
+    dimensions = dataset.get("a", {}).get("fdim", {})
+    labels = [str(label) for label in np.ravel(dimensions.get("labels", []))]
+    if "chan" not in labels:
+        return loaded
+    values = dict(zip(labels, dimensions["values"] if len(labels) > 1 else [dimensions["values"]], strict=True))
+    used, places = zip(
+        *(np.unique(np.ravel(dataset["fa"][label]).astype(int) - 1, return_inverse=True) for label in labels),
+        strict=True,
+    )
+    samples = np.full((len(loaded[0]), *map(len, used)), np.nan, np.result_type(loaded[0], np.float32))
+    samples[:, *places] = loaded[0]
+    along = {label: np.ravel(values[label])[own] for label, own in zip(labels, used, strict=True)}
+    names = [{"chan": "channel", "freq": "frequency"}.get(label, label) for label in labels]
+    return samples, loaded[1], {"names": names, "channels": along["chan"], "times": along.get("time")}

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dt_core.data.channels import channels_file, picked, set_types
 from dt_core.data.dataset import check_window
+from dt_core.data.edf import read_edf
 from dt_core.data.epoching import cut_epochs
 from dt_core.data.matlab import eeglab_trial_fields, fieldtrip_trials
-from dt_core.errors import InputError, import_extra, listing, log
+from dt_core.errors import InputError, import_extra, listing, note
 from dt_core.machine import free_memory, require_memory
+
+_OF_NO_CONSEQUENCE = re.compile(
+    "naming convention|date|position|montage|coordinate|head radius|fiducial|patient|subject|preload|boundary' events|"
+    "MarkerFile .*using|different (high|low)pass|Online software filter|event onset|Limited .* annotation",
+    re.I,
+)
 
 
 def load_mne(
@@ -28,19 +36,21 @@ def load_mne(
     reject: float | Mapping[str, float] | None = None,
 ) -> tuple[np.ndarray, pd.DataFrame, dict[str, Any]]:
     """Times are in seconds, `filter` is [low, high] in Hz, and `reject` is peak to peak in volts or tesla."""
-    mne, picks = import_extra("mne", "eeg"), picks or "data"
+    mne = import_extra("mne", "eeg")
     for name, pair in (("filter", filter), ("baseline", None if baseline == "auto" else baseline)):
         if pair is not None and not (isinstance(pair, list | tuple) and len(pair) == 2):
             raise InputError(f'"{name}" must be two values, such as [1, 30] or [null, 0], not {pair!r}.')
     if filter and (filter[0] or 0) >= (filter[1] or np.inf):
         raise InputError(f'"filter" is [low, high], with low below high; {filter} would remove that band.')
-    with mne.use_log_level("WARNING"), warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        recording = _read(mne, path)
-    _refuse_truncation(recording, [str(warning.message) for warning in caught], Path(path).name)
-    with mne.use_log_level("ERROR"), _explaining_mne():
+    name, stated = Path(path).name, channels_file(path)
+    with _passing_on_warnings(mne, name) as messages:
+        recording = _read(mne, path, stated)
+        _refuse_truncation(recording, messages())
+        set_types(recording, stated)
+    with _passing_on_warnings(mne, name), _explaining_mne():
+        channels = picked(recording, picks, name)
         if isinstance(recording, mne.io.BaseRaw):
-            epochs = cut_epochs(recording, _channels(recording, picks), events, tmin, tmax, filter)
+            epochs = cut_epochs(recording, channels, events, tmin, tmax, filter)
             if baseline == "auto" and epochs.tmin < 0:
                 baseline = (None, min(0, epochs.tmax))
         elif events is not None:
@@ -50,7 +60,7 @@ def load_mne(
         else:
             require_memory(16 * len(recording.events) * recording.info["nchan"] * len(recording.times), "the epochs")
             check_window(recording.times, tmin, tmax)
-            epochs, channels = recording.load_data(), _channels(recording, picks)
+            epochs = recording.load_data()
             # Each of these copies the data, even if it has nothing to do.
             if channels != epochs.ch_names:
                 epochs.pick(channels)
@@ -61,7 +71,7 @@ def load_mne(
         if baseline not in (None, "auto"):
             epochs.apply_baseline(tuple(baseline))
         if reject is not None:
-            _reject(epochs, reject, Path(path).name)
+            _reject(epochs, reject, name)
         samples = epochs.get_data(copy=False).astype(np.float32)
         axes = {
             "names": ["channel", "time"],
@@ -72,7 +82,7 @@ def load_mne(
         return samples, _attributes(epochs), axes
 
 
-def _read(mne: Any, path: str) -> Any:
+def _read(mne: Any, path: str, channels: pd.DataFrame) -> Any:
     """Epochs, or a continuous recording."""
     name = path.lower().removesuffix(".gz")
     if name.endswith(".fif"):
@@ -94,7 +104,23 @@ def _read(mne: Any, path: str) -> Any:
         return epochs
     if name.endswith(".mat"):
         return fieldtrip_trials(path)
+    if name.endswith((".edf", ".bdf")):
+        return read_edf(mne, path, channels)
+    if name.endswith(".vhdr"):
+        named = re.search(rb"^DataFile=(.*?)\s*$", Path(path).read_bytes(), re.M)
+        beside = [file for end in (".eeg", ".dat") if (file := Path(path).with_suffix(end)).is_file()]
+        if named and beside and not (Path(path).parent / named[1].decode(errors="replace")).is_file():
+            return mne.io.read_raw_brainvision(path, overrides={"data_fname": beside[0]})  # the files were renamed
     return mne.io.read_raw(path)
+
+
+@contextmanager
+def _passing_on_warnings(mne: Any, name: str) -> Iterator[Callable[[], list[str]]]:
+    with mne.use_log_level("WARNING"), warnings.catch_warnings(record=True, action="always") as caught:
+        yield lambda: [str(warning.message) for warning in caught if warning.category is RuntimeWarning]
+    for message in dict.fromkeys(str(warning.message) for warning in caught if warning.category is RuntimeWarning):
+        if not _OF_NO_CONSEQUENCE.search(message):
+            note(f"{name}: MNE says: {' '.join(message.split())}", is_warning=True)
 
 
 @contextmanager
@@ -108,33 +134,16 @@ def _explaining_mne() -> Iterator[None]:
         raise InputError(f"MNE says: {error}") from error
 
 
-def _refuse_truncation(recording: Any, messages: list[str], name: str) -> None:
+def _refuse_truncation(recording: Any, messages: list[str]) -> None:
     """MNE reads what there is of a file that was cut short, and only warns."""
     for message in messages:
         beyond = re.match(r"Omitted (\d+) annotation", message)
         # A stray marker or two past the end is common in whole files.
-        if (beyond and int(beyond[1]) > 2) or "does not match the file size" in message or "Invalid tag" in message:
+        if (beyond and int(beyond[1]) > 2) or "Invalid tag" in message:
             raise InputError(
                 f"it holds {recording.info['nchan']} channels for {recording.times[-1]:.1f} s, but seems to be cut "
                 f"short. MNE says: {message}"
             )
-        if beyond:
-            log.warning("%s: %s", name, message)
-
-
-def _channels(recording: Any, picks: str | Sequence[str]) -> list[str]:
-    """By names or types. Channels marked bad are left out unless they are named."""
-    wanted = [picks] if isinstance(picks, str) else list(picks)
-    if set(wanted) <= set(recording.ch_names):
-        return wanted
-    try:
-        stand_in = import_extra("mne", "eeg").EvokedArray(np.zeros((recording.info["nchan"], 1)), recording.info)
-        return stand_in.pick(picks, exclude="bads").ch_names  # `pick` works in place, and a copy would be large
-    except ValueError as error:
-        raise InputError(
-            f"picks {listing(wanted)} cannot be found; give names or types, not both. The file has channels of type "
-            f"{listing(recording.get_channel_types(unique=True))}, named {listing(recording.ch_names)}."
-        ) from error
 
 
 def _reject(epochs: Any, reject: float | Mapping[str, float], name: str) -> None:
@@ -145,15 +154,26 @@ def _reject(epochs: Any, reject: float | Mapping[str, float], name: str) -> None
         raise InputError(
             f'"reject" is in volts or tesla, by channel type ({listing(types)}): 100 µV is {{"eeg": 100e-6}}.'
         )
-    before = len(epochs)
-    if not len(epochs.drop_bad(limits)):
-        raise InputError(f'all {before} epochs exceed "reject". Raise it, or filter the data.')
-    log.info("%s: rejected %d of %d epochs.", name, before - len(epochs), before)
+    per_unit = epochs.info.get("temp", {})  # FieldTrip data keeps its own unit
+    sizes, before = np.ptp(epochs.get_data(item=slice(20)), axis=-1), len(epochs)
+    with warnings.catch_warnings(action="ignore"):
+        epochs.drop_bad({kind: limit / per_unit.get(kind, 1) for kind, limit in limits.items()})
+    if not len(epochs):
+        usual = np.median(sizes)
+        advice = (
+            "That cannot be volts, so the file's unit is missing or wrong."
+            if usual > 0.1
+            else "Raise it, or filter the data."
+        )
+        raise InputError(f'all {before} epochs exceed "reject"; they are about {usual:.2g} from peak to peak. {advice}')
+    note(f"{name}: rejected {before - len(epochs)} of {before} epochs.")
 
 
 def _attributes(epochs: Any) -> pd.DataFrame:
     names = {code: name for name, code in epochs.event_id.items()}
-    standard = {"event": [names[code] for code in epochs.events[:, 2]], "epoch": epochs.selection}
+    # MNE's own numbers also count the markers that were never chosen as trials.
+    numbers = np.cumsum([reasons != ("IGNORED",) for reasons in epochs.drop_log])[epochs.selection] - 1
+    standard = {"event": [names[code] for code in epochs.events[:, 2]], "epoch": numbers}
     table = (
         pd.DataFrame(index=range(len(epochs))) if epochs.metadata is None else epochs.metadata.reset_index(drop=True)
     )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dt_core.data.events import repetition_time, volume_attributes
+from dt_core.data.events import Run, volume_attributes
 from dt_core.errors import InputError, import_extra, located, shape_text
 from dt_core.machine import require_memory
 from dt_core.names import as_list
@@ -31,14 +31,15 @@ def load_nifti(
     voxels = np.argwhere(np.ones(grid, bool) if mask is None else _read_mask(mask, series[0], paths[0]))
     lengths = [int(np.prod(image.shape[3:])) for image in series]
     require_memory(4 * sum(lengths) * len(voxels), f"{sum(lengths):,} volumes of {len(voxels):,} voxels")
-    tr = repetition_time(paths[0], _header_tr(series[0]), tr)
-    attributes = volume_attributes(paths, lengths, events, tr)
+    attributes, tr = volume_attributes(list(map(Run, paths, lengths, map(_header_tr, series), strict=True)), events, tr)
 
     samples = np.empty((sum(lengths), len(voxels)), np.float32)
     on_disk = voxels @ np.cumprod([1, *grid[:2]])  # the first axis varies fastest
     for path, rows in zip(paths, np.split(samples, np.cumsum(lengths)[:-1]), strict=True):
         _read_into(rows, path, on_disk)
     axes = {"names": ["voxel"], "voxels": voxels, "affine": series[0].affine, "grid": grid, "tr": tr}
+    if "sform_code" in series[0].header:
+        axes["form_codes"] = [series[0].header[name] for name in ("sform_code", "qform_code")]
     return samples, attributes, axes
 
 
@@ -49,7 +50,8 @@ def _open(path: str, **options: Any) -> Any:
     image = nibabel.load(path)
     if not isinstance(image, nibabel.spatialimages.SpatialImage):
         raise InputError(f'{Path(path).name} holds surface data (GIFTI or CIFTI). Use "loader": "surface".')
-    if not 3 <= image.ndim <= 4 or image.get_data_dtype().kind not in "biuf":
+    is_series = image.ndim in (3, 4) or (image.ndim == 5 and 1 in image.shape[3:])  # AFNI's maps are on the fifth axis
+    if not is_series or image.get_data_dtype().kind not in "biuf":
         raise InputError(
             f"{Path(path).name} is {shape_text(image.shape)} of {image.get_data_dtype()}, "
             "but only 3-D and 4-D images of real numbers can be read."
@@ -74,8 +76,8 @@ def _read_mask(path: str, reference: Any, reference_path: str) -> np.ndarray:
     with located("mask"):
         image = _open(path)
         _require_same_grid(image, path, reference, reference_path)
-        if image.shape[3:] not in ((), (1,)):
-            raise InputError(f"{Path(path).name} has {image.shape[3]} volumes, but a mask has one.")
+        if np.prod(image.shape[3:]) > 1:
+            raise InputError(f"{Path(path).name} has {max(image.shape[3:])} volumes, but a mask has one.")
         inside = np.nan_to_num(np.asarray(image.dataobj)).reshape(image.shape[:3]) != 0
         if not inside.any():
             raise InputError(f"{Path(path).name} is zero everywhere.")
@@ -84,7 +86,7 @@ def _read_mask(path: str, reference: Any, reference_path: str) -> np.ndarray:
 
 def _header_tr(image: Any) -> float | None:
     """Writers that know no TR leave 1 with no unit, which must not be believed."""
-    if image.ndim < 4 or not hasattr(image.header, "get_xyzt_units"):
+    if image.ndim != 4 or not hasattr(image.header, "get_xyzt_units"):
         return None
     step, unit = float(image.header.get_zooms()[3]), image.header.get_xyzt_units()[1]
     seconds = round(step * _SECONDS.get(unit, step != 1), 6)
@@ -96,6 +98,7 @@ def _read_into(rows: np.ndarray, path: str, on_disk: np.ndarray) -> None:
     # Kept open, or a compressed file would be unpacked from its start for every read.
     image = _open(path, mmap=False, keep_file_open=True)
     step = max(1, _VOXELS_PER_READ // int(np.prod(image.shape[:3])))
+    series = image.dataobj.reshape((*image.shape[:3], len(rows)))
     for start in range(0, len(rows), step):
-        volumes = image.dataobj[..., start : start + step] if image.ndim == 4 else np.asarray(image.dataobj)[..., None]
+        volumes = series[..., start : start + step]
         rows[start : start + step] = volumes.T.reshape(volumes.shape[3], -1).take(on_disk, axis=1)

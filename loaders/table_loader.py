@@ -1,13 +1,14 @@
-"""Delimited text with a row per sample: .csv, .tsv or .txt, compressed or not."""
+"""A row per sample: a spreadsheet, or delimited text that may be compressed."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 import pandas as pd
 
+from dt_core.data.connectivity import connections, is_connectivity
 from dt_core.data.descriptive import is_describing_name, odd_columns
 from dt_core.data.tables import read_table, require_numbers, word_columns
-from dt_core.errors import InputError, listing, log
+from dt_core.errors import InputError, listing, note
 from dt_core.names import as_list, is_counter_name, is_grouping_name, match_name
 
 
@@ -23,6 +24,10 @@ def load_table(
         raise InputError(
             f'it holds BIDS events ({listing(table.columns, 8)}), not samples. Give it as a recording\'s "events".'
         )
+    if attributes is None and features is None and len(table) <= table.shape[1]:
+        numbers = table.select_dtypes("number")
+        if is_connectivity(numbers.to_numpy()):
+            return connections(numbers.to_numpy(), list(numbers.columns)), pd.DataFrame()
     describing = [match_name(name, table.columns, "column") for name in as_list(attributes)]
     patterns = [name for name in as_list(features) if "*" in name and name not in table]
     measured = [match_name(name, table.columns, "column") for name in as_list(features) if name not in patterns]
@@ -46,7 +51,7 @@ def load_table(
 
 def _measurements(table: pd.DataFrame) -> list[str]:
     if named := [name for name in table if is_describing_name(name)]:
-        log.info('Taken as attributes, not features: %s. To decode from them, add "features": "*".', listing(named))
+        note(f'Taken as attributes, not features: {listing(named)}. To decode from them, add "features": "*".')
     table = table.drop(columns=named)
     if odd := odd_columns(table.select_dtypes(["number", "bool"])):
         quoted = [f'"{name}"' for name in odd]

@@ -114,9 +114,8 @@ def _set(index, value):
     [
         (_relabel(slice(0, 3), "rare"), BY_RUN, 'class "rare" occurs only in run 1'),
         (_relabel(slice(0, 3), "rare"), {"group_by": None}, 'class "rare" has 3 samples, too few for 5 folds'),
-        (_relabel(slice(0, 18), "a"), {"loop_over": "run"}, 'run 1: there are no samples of class "b"'),
         (_relabel(4, None), BY_RUN, r"no value for 1 of the samples \(4,"),
-        (_relabel(4, "a "), {"group_by": "run"}, "5 folds need as many groups, but run has 4"),
+        (_relabel(4, "a "), {"group_by": "run", "folds": 6}, "6 folds need as many groups, but run has 4"),
         (_set((5, 7), np.nan), BY_RUN, "NaN, in sample 5 at feature 7"),
         (_set((6, 0), np.inf), BY_RUN, "infinite, in sample 6 at feature 0"),
         (_set((slice(None), 3), 10 * (np.arange(72) % 3)), BY_RUN, 'feature 3 is "category" itself'),
@@ -128,6 +127,17 @@ def test_designs_that_cannot_work_are_refused_by_name(change, settings, message)
     change(*data)
     with pytest.raises(InputError, match=message):
         analysis(data, **settings).plan()
+
+
+def test_a_loop_value_that_lacks_a_class_is_left_out_by_name():
+    data = blobs()
+    _relabel(slice(0, 18), "a")(*data)
+    plan = analysis(data, loop_over="run").plan()
+    assert len(plan.loops) == 3 and 'run 1: there are no samples of class "b"' in plan.excluded[0]
+
+
+def test_the_default_folds_give_way_to_fewer_groups():
+    assert analysis(blobs(), group_by="run").plan().n_fits == 4
 
 
 def test_classes_that_differ_only_in_case_are_refused():

@@ -12,7 +12,21 @@ from dt_core.job.schema import method_keys
 
 # Each may import only those before it.
 ORDER = [
-    *("errors", "shipped", "seeds", "machine", "names", "files", "stats", "job", "data", "outputs", "splits", "spaces"),
+    *(
+        "errors",
+        "shipped",
+        "seeds",
+        "machine",
+        "compiling",
+        "names",
+        "files",
+        "stats",
+        "job",
+        "data",
+        "outputs",
+        "splits",
+        "spaces",
+    ),
     *("steps", "models", "planning", "execution", "report", "results", "methods", "simulate", "cli", "gui"),
     *("reference", "dt_output", "dt_model", "dt_data", "dt_analysis", "dt_job", "delineate"),
 ]

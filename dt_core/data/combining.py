@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dt_core.data.dataset import Axes, Dataset, tidy_values
-from dt_core.errors import InputError, listing, log, shape_text
+from dt_core.errors import InputError, listing, note, shape_text
 
 _SEPARATELY = 'To analyse them separately, put a {name} in the path and "loop_over" it.'
 
@@ -94,5 +94,5 @@ def _shared_features(datasets: Sequence[Dataset], names: Sequence[object]) -> tu
             raise InputError(f"{name} has no channel or position in common with the files before it. {_SEPARATELY}")
     if len(lost := everything.difference(shared)):
         which = f"channels {listing(lost)}" if datasets[0].axes.channels else f"{len(lost)} voxels or vertices"
-        log.warning("Left out %s, which not every file has.", which)
+        note(f"Left out {which}, which not every file has.", is_warning=True)
     return datasets[0].axes.position("channel") or 0, [own.get_indexer(shared) for own in labels]

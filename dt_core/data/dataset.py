@@ -25,6 +25,7 @@ class Axes:
     voxels: np.ndarray | None = None  # features × 3: each one's indices in `grid`
     grid: tuple[int, ...] | None = None  # the image's shape
     affine: np.ndarray | None = None  # from those indices to millimetres
+    form_codes: tuple[int, ...] | None = None  # NIfTI's sform and qform codes, which name that space
     structures: tuple[str, ...] | None = None  # per feature of a surface: its hemisphere, CIFTI structure or parcel
     vertices: np.ndarray | None = None  # and its number there
     tr: float | None = None  # seconds from one sample of a time series to the next
@@ -201,7 +202,7 @@ def _tidy_value(value: Any) -> Any:
 _AXES_TYPES: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("times", "affine"), partial(np.asarray, dtype=float)),
     **dict.fromkeys(("voxels", "vertices"), partial(np.asarray, dtype=int)),
-    "grid": lambda sizes: tuple(map(int, sizes)),
+    **dict.fromkeys(("grid", "form_codes"), lambda numbers: tuple(map(int, numbers))),
     "tr": float,
     "events": pd.DataFrame,
 }

@@ -5,6 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
+from dt_core.errors import listing, note
+
 _DESCRIBING = re.compile(
     r"(rt|(reaction|response)[ _.-]?times?|trig(ger)?|marker|code|event|stim(ulus)?|onset|duration|time(stamp)?"
     r"|resp(onse)?|button|correct|acc(uracy)?|cond(ition)?|label|target|class|category)"
@@ -40,4 +42,9 @@ def odd_columns(table: pd.DataFrame) -> list[str]:
     is_code = is_whole & (is_whole.mean() <= 1 - _MOST)
     is_amount = ~is_signed & (is_signed.mean() >= _MOST)
     is_odd = (is_code | is_amount | ~is_sized) & ~in_series if has_series else is_code | (is_amount & ~is_sized)
+    if has_series and len(strays := names[~in_series & ~is_odd]):
+        note(
+            f'Also used as features: {listing(strays, 8)}. If they describe the trials, list them in "attributes".',
+            is_warning=True,
+        )
     return list(names[is_odd])

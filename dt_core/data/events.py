@@ -1,22 +1,23 @@
 """BIDS events files, and the attributes that they give to fMRI volumes."""
 
-import json
-import re
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from dt_core.data.bids import metadata
 from dt_core.data.sources import distinct_names
 from dt_core.data.tables import read_table, require_numbers
-from dt_core.errors import InputError, located, log
+from dt_core.errors import InputError, counted, listing, located, note
 from dt_core.names import as_list, match_name
 
 _ROUNDING = 1e-4  # of a volume
 
 
 def read_events(path: str) -> pd.DataFrame:
+    """Rows with no onset are still there, so that the others keep their numbers."""
     with located(Path(path).name):
         table = read_table(path)
         standard = ("onset", "duration", "trial_type")
@@ -26,66 +27,107 @@ def read_events(path: str) -> pd.DataFrame:
         match_name("onset", table.columns, "column")
         for name in table.columns.intersection(["onset", "duration"]):
             require_numbers(table[name])
-            wrong = np.isinf(table[name]) | (table[name].isna() if name == "onset" else table[name] < 0)
-            if wrong.any():
+            if (wrong := np.isinf(table[name]) | ((table[name] < 0) & (name == "duration"))).any():
                 raise InputError(f"line {wrong.idxmax()} has no valid {name}.")
+        if table["onset"].isna().all():
+            raise InputError("no row has an onset.")
+    if n_timeless := table["onset"].isna().sum():
+        note(f"{Path(path).name}: left out {counted(n_timeless, 'row')} with no onset.")
     return table
 
 
-def repetition_time(image: str, in_header: float | None, given: float | None) -> float | None:
-    """From the job, else the image's BIDS sidecar, else its header."""
-    if given is not None:
-        if not isinstance(given, int | float) or not 0 < given < 100:
-            raise InputError(f'"tr" must be the seconds between volumes, not {given!r}.')
-        return float(given)
-    sidecar = Path(re.sub(r"(\.(dtseries|ptseries|func))?\.\w+(\.gz)?$", ".json", image))
-    stated = json.loads(sidecar.read_bytes()).get("RepetitionTime") if sidecar.is_file() else None
-    return float(stated) if stated else in_header
+@dataclass(frozen=True)
+class Run:
+    image: str
+    n_volumes: int
+    header_tr: float | None
 
 
 def volume_attributes(
-    images: Sequence[str], lengths: Sequence[int], events: str | Sequence[str] | None, tr: float | None
-) -> pd.DataFrame:
-    """A row per volume. Each image has its own events file, unless they are the volumes of one run."""
+    runs: Sequence[Run], events: str | Sequence[str] | None, given_tr: float | None
+) -> tuple[pd.DataFrame, float | None]:
+    """A row per volume, and the seconds between volumes if all runs agree on that.
+
+    Each image has its own events file, unless they are the volumes of one run.
+    """
+    if given_tr is not None and not (isinstance(given_tr, int | float) and 0 < given_tr < 100):
+        raise InputError(f'"tr" must be the seconds between volumes, not {given_tr!r}.')
+    lengths, files = [run.n_volumes for run in runs], as_list(events)
+    timed = [replace(runs[0], n_volumes=len(runs))] if max(lengths) == 1 and len(files) <= 1 else runs
+    timings = [_timing(run, given_tr) for run in timed]
     table = pd.DataFrame(index=pd.RangeIndex(sum(lengths)))
-    if files := as_list(events):
-        if tr is None:
-            raise InputError('events need the seconds between volumes, which the image does not state. Give "tr".')
-        runs = [sum(lengths)] if len(files) == 1 and max(lengths) == 1 else lengths
-        if len(files) != len(runs):
-            raise InputError(f"there are {len(files)} events files for {len(runs)} images. Put {{run}} in both paths.")
-        table = pd.concat([_labelled(*pair, tr) for pair in zip(files, runs, strict=True)], ignore_index=True)
-    if len(images) > 1:
-        table["source_file"] = np.repeat(distinct_names(list(images)), lengths)
-    return table
+    if files:
+        if len(files) != len(timed):
+            raise InputError(f"there are {len(files)} events files for {len(timed)} images. Put {{run}} in both paths.")
+        table = pd.concat(
+            [_labelled(file, times) for file, (times, _) in zip(files, timings, strict=True)], ignore_index=True
+        )
+    if len(runs) > 1:
+        table["source_file"] = np.repeat(distinct_names([run.image for run in runs]), lengths)
+    trs = {tr for _, tr in timings}
+    return table, trs.pop() if len(trs) == 1 else None
 
 
-def _labelled(path: str, n_volumes: int, tr: float) -> pd.DataFrame:
+def _timing(run: Run, given_tr: float | None) -> tuple[np.ndarray | None, float | None]:
+    """When each volume starts and the last one ends, and the TR. The job overrules sidecars, and they the header."""
+    stated, name = metadata(run.image), Path(run.image).name
+    start = float(stated.get("StartTime", 0))
+    if "VolumeTiming" in stated and given_tr is None:
+        times = np.asarray(stated["VolumeTiming"], float)
+        if len(times) != run.n_volumes or len(times) < 2 or (np.diff(times) <= 0).any():
+            raise InputError(f"VolumeTiming must have a rising time for each of the {run.n_volumes} volumes of {name}.")
+        return start + np.append(times, times[-1] + np.diff(times).min()), None
+    tr = given_tr or stated.get("RepetitionTime") or run.header_tr
+    if tr is None:
+        return None, None
+    if not isinstance(tr, int | float) or not 0 < tr < 100:
+        raise InputError(f"the RepetitionTime of {name} must be in seconds, not {tr!r}.")
+    return start + tr * np.arange(run.n_volumes + 1), float(tr)
+
+
+def _labelled(path: str, edges: np.ndarray | None) -> pd.DataFrame:
     """An event has the volumes that start during it; one too brief for any, the volume that it falls in."""
-    events, name = read_events(path).reset_index(drop=True), Path(path).name
-    starts = events["onset"].to_numpy(float) / tr
-    ends = starts + np.nan_to_num(np.asarray(events.get("duration", 0), float)) / tr
-    late = np.count_nonzero(starts >= n_volumes)
-    if late:
-        text = f"{name}: {late} of {len(events)} events start after the run's {n_volumes} volumes of {tr:g} s"
+    if edges is None:
+        raise InputError('events need the seconds between volumes, which the image does not state. Give "tr".')
+    events, name = _typed_events(path), Path(path).name
+    n_volumes, step = len(edges) - 1, np.diff(edges).min()
+    starts = events["onset"].to_numpy(float)
+    durations = np.nan_to_num(np.broadcast_to(np.asarray(events.get("duration", 0), float), len(starts)))
+    if late := np.count_nonzero(starts >= edges[-1]):
+        text = f"{name}: {late} of {len(events)} events start after the run's {n_volumes} volumes of {step:g} s"
         if late > len(events) / 4:
             raise InputError(f'{text}. Onsets must be in seconds; check "tr" too.')
-        log.warning("%s.", text)
-    if "trial_type" not in events:
-        log.info('%s has no trial_type column, so every event\'s is "event".', name)
-    types = events.get("trial_type", pd.Series("event", events.index))
-    codes = pd.factorize(types)[0]
+        note(f"{text}.", is_warning=True)
+    firsts, stops = (np.searchsorted(edges[:-1], times - _ROUNDING * step) for times in (starts, starts + durations))
+    falls_in = np.searchsorted(edges, starts + _ROUNDING * step, "right") - 1
+    falls_in[(falls_in < 0) & (starts >= 0)] = 0  # before a StartTime
+    has_none = firsts >= stops
+    firsts, stops = np.where(has_none, falls_in.clip(0), firsts), np.where(has_none, falls_in + 1, stops)
+    codes, is_brief = pd.factorize(events["trial_type"])[0], durations < step / 2
+    # A button press takes no volume from its trial, and a row with no type takes none from any other.
+    ranks = np.where(codes < 0, 2, is_brief)
     owner, contested = np.full(n_volumes, -1), np.zeros(n_volumes, bool)
-    for event in np.argsort(starts, kind="stable"):
-        first, stop = (int(np.ceil(time - _ROUNDING)) for time in (starts[event], ends[event]))
-        if first >= stop:
-            first = int(np.floor(starts[event] + _ROUNDING))
-            stop = first + 1
-        span = slice(max(first, 0), max(stop, 0))
+    for event in np.lexsort((starts, ranks)):
+        span = np.arange(firsts[event], min(stops[event], n_volumes))
+        span = span[(owner[span] < 0) | (ranks[owner[span]] == ranks[event])]
         contested[span] |= (owner[span] >= 0) & (codes[owner[span]] != codes[event])
         owner[span] = event
     if contested.any():
-        log.warning("%s: %d volumes belong to events of different types, and get no trial_type.", name, contested.sum())
-    table = events.assign(trial_type=types.astype(object)).reindex(np.where(contested, -1, owner))
+        note(
+            f"{name}: {contested.sum()} volumes belong to events of different types, and get no trial_type.",
+            is_warning=True,
+        )
+    if len(unused := events["trial_type"][~np.isin(events.index, owner) & (starts < edges[-1])]):
+        types = listing(unused.fillna("n/a").unique(), 5)
+        note(f"{name}: {counted(len(unused), 'event')} ({types}) got no volume of their own.")
+    table = events.reindex(np.where(contested, -1, owner))
     table.iloc[owner < 0, table.columns.get_loc("trial_type")] = "rest"
     return table
+
+
+def _typed_events(path: str) -> pd.DataFrame:
+    events, name = read_events(path).dropna(subset="onset"), Path(path).name
+    if "trial_type" not in events or events["trial_type"].isna().all():
+        note(f'{name} has no trial_type, so every event\'s is "event".')
+        events = events.assign(trial_type="event")
+    return events.astype({"trial_type": object}).reset_index(drop=True)

@@ -11,7 +11,7 @@ from dt_core.data.dataset import column, tidy_values
 from dt_core.data.paths import Found, find_inputs
 from dt_core.data.selection import value_key
 from dt_core.data.tables import read_table
-from dt_core.errors import InputError, listing, located, log
+from dt_core.errors import InputError, listing, located, note
 from dt_core.names import as_list, grouping_names
 
 Key = tuple[str, ...]
@@ -35,6 +35,10 @@ class Joiner:
         for match in found.matches:
             with located(match.path):
                 table = _read(match.path, spec.get("columns"))
+                keyless = [_key_column(table, name).isna() for name in self._on]
+                if keyless and (is_blank := np.any(keyless, axis=0)).any():  # as for a log's instruction screens
+                    note(f"{match.path.name}: left out {is_blank.sum()} rows with no {listing(self._on)}.")
+                    table = table[~is_blank]
                 own = _keys(table, self._on, "line")
             tables.append(table)
             self._places += [f"line {line} of {match.path.name}" for line in table.index]
@@ -65,7 +69,7 @@ class Joiner:
                         raise self._count_error(key)
         unused = sum(len(rows) for key, rows in self._rows.items() if key not in self._wanted)
         if unused:
-            log.info("%s: dropped %d of %d rows, which have no sample.", self._name, unused, len(self._table))
+            note(f"{self._name}: dropped {unused} of {len(self._table)} rows, which have no sample.")
 
     def _next_rows(self, keys: list[Key]) -> list[int]:
         places = []

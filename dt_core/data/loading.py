@@ -2,12 +2,16 @@
 
 import ast
 import inspect
+import re
 import traceback
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from gzip import BadGzipFile
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 from dt_core.data.dataset import Dataset, make_dataset
 from dt_core.data.paths import find_inputs
@@ -18,13 +22,16 @@ from dt_core.shipped import shipped_folder
 EXTENSIONS = {
     "npy": (".npy", ".npz"),
     "mat": (".mat",),
-    "table": (".csv", ".tsv", ".txt"),
-    "surface": (".gii", ".dtseries.nii", ".dscalar.nii", ".ptseries.nii", ".pscalar.nii"),
+    "table": (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods"),
+    "surface": (".gii", ".dtseries.nii", ".dscalar.nii", ".ptseries.nii", ".pscalar.nii", ".dlabel.nii"),
     "nifti": (".nii", ".img", ".hdr"),
     "mne": (".fif", ".set", ".vhdr", ".edf", ".bdf"),
     "time_series": (),
 }
 _COMPRESSED = (".gz", ".bz2", ".xz")
+_SHORT = re.compile(
+    "mmap length|could not read bytes|not enough data|truncated|Expected \\d+ bytes"
+)  # libraries' words
 
 
 @dataclass(frozen=True)
@@ -76,10 +83,12 @@ class Loader:
             except Exception as error:
                 cause = f"{type(error).__name__}: {error}"
                 if self.built_in:
-                    raise InputError(
-                        f"the {self.name} loader cannot read this file ({cause}). "
-                        "It may be damaged, cut short, or in another format."
-                    ) from error
+                    advice = "Check that it opens in the program that wrote it, and that its extension is right."
+                    if isinstance(error, EOFError | BadZipFile | BadGzipFile | zlib.error) or _SHORT.search(cause):
+                        advice = "It is cut short, damaged, or not what its extension says."
+                    elif isinstance(error, FileNotFoundError | PermissionError):
+                        advice = "A file that it needs is missing, or may not be read."
+                    raise InputError(f"the {self.name} loader cannot read this file ({cause}). {advice}") from error
                 frames = traceback.extract_tb(error.__traceback__)
                 lines = [frame.lineno for frame in frames if frame.filename == str(self.file)]
                 where = f" at line {lines[-1]}" if lines else ""

@@ -12,6 +12,7 @@ from dt_core.errors import InputError, listing
 from dt_core.machine import require_memory
 
 _BYTES_PER_VALUE = {"double": 8, "int64": 8, "uint64": 8, "single": 4, "int32": 4, "uint32": 4, "int16": 2, "uint16": 2}
+_UNITS = {"uV": 1e-6, "µV": 1e-6, "mV": 1e-3, "fT": 1e-15, "pT": 1e-12, "T/cm": 100, "fT/cm": 1e-13}
 _EEGLAB_BOOKKEEPING = ("latency", "epoch", "urevent")
 
 
@@ -21,7 +22,15 @@ def read_matlab(path: str, choose: Callable[[list[str]], list[str]] = list) -> d
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about MATLAB objects, which matter only if the job names one
-        listed = {name: (shape, kind) for name, shape, kind in pymatreader.whosmat(path)}
+        try:
+            listed = {name: (shape, kind) for name, shape, kind in pymatreader.whosmat(path)}
+        except TypeError:  # SciPy cannot list a file with a `string`, `table` or `datetime`, but can read the rest
+            require_memory(Path(path).stat().st_size, "this file")
+            content = pymatreader.read_mat(path)
+            return {
+                name: content[name]
+                for name in choose([name for name in content if name[:2] != "__" and name != "None"])
+            }
         names = choose(list(listed))
         sizes = [np.prod(listed[name][0], dtype=float) * _BYTES_PER_VALUE.get(listed[name][1], 1) for name in names]
         has_structs = any(listed[name][1] in ("struct", "cell") for name in names) and len(names) == len(listed)
@@ -35,7 +44,7 @@ def is_fieldtrip(value: Any) -> bool:
 
 def eeglab_trial_fields(path: str) -> pd.DataFrame | None:
     """For each epoch, the fields of the event at its time 0. None for a continuous recording."""
-    header = ("EEG", "event", "trials", "pnts", "xmin", "srate")
+    header = ("EEG", "event", "urevent", "trials", "pnts", "xmin", "srate")
     content = read_matlab(path, lambda names: [name for name in names if name in header])
     eeg = content.get("EEG", content)
     n_trials = int(eeg["trials"])
@@ -47,7 +56,18 @@ def eeglab_trial_fields(path: str) -> pd.DataFrame | None:
     epoch = events["epoch"].astype(int) - 1
     offset = (events["latency"].astype(float) - 1 - epoch * eeg["pnts"] + eeg["xmin"] * eeg["srate"]).abs()
     locked = events.loc[offset.groupby(epoch).idxmin()].set_axis(np.unique(epoch)).reindex(range(n_trials))
-    return locked.drop(columns=list(_EEGLAB_BOOKKEEPING), errors="ignore").assign(event=locked["type"])
+    table = locked.drop(columns=list(_EEGLAB_BOOKKEEPING), errors="ignore").assign(event=locked["type"])
+    origins = pd.to_numeric(locked.get("urevent", pd.Series(np.nan)).map(_only_value), errors="coerce")
+    if isinstance(eeg.get("urevent"), Mapping) and "type" in eeg["urevent"] and origins.notna().all():
+        # Rejected epochs are gone from the file, but its original events still count them.
+        types, places = pd.Series(list(eeg["urevent"]["type"])).astype(str), origins.to_numpy(int) - 1
+        if places.max() < len(types):
+            table["epoch"] = types.isin(types[places]).cumsum().to_numpy()[places] - 1
+    return table
+
+
+def _only_value(cell: Any) -> Any:
+    return np.ravel(cell)[0] if np.size(cell) == 1 else np.nan
 
 
 def fieldtrip_trials(path: str) -> Any:
@@ -72,12 +92,37 @@ def fieldtrip_trials(path: str) -> Any:
     trials = np.asarray(data["trial"], float).reshape(-1, len(labels), len(times[0]))
     rate = (len(times[0]) - 1) / (times[0][-1] - times[0][0])
     info = mne.create_info(labels, rate, _fieldtrip_types(data, labels))
+    info["temp"] = _fieldtrip_units(data, dict(zip(labels, info.get_channel_types(), strict=True)))
     if len(trials) == 1:
         return mne.io.RawArray(trials[0], info)
     columns = np.asarray(data.get("trialinfo", []), float).reshape(len(trials), -1).T
     fields = {f"trialinfo_{number}": values for number, values in enumerate(columns, start=1)}
-    metadata = pd.DataFrame({"event": columns[0], **fields}) if fields else None
+    metadata = pd.DataFrame({"event": columns[0], **fields} if fields else {}, range(len(trials)))
+    metadata["epoch"] = _fieldtrip_numbers(data, len(trials))
     return mne.EpochsArray(trials, info, tmin=times[0][0], metadata=metadata)
+
+
+def _fieldtrip_numbers(data: Mapping[str, Any], count: int) -> np.ndarray:
+    """Rejected trials are gone from the struct, but the history in `cfg` has those that were first defined."""
+    starts = np.reshape(data.get("sampleinfo", []), (-1, 2))[:, 0]
+    numbers, step = np.arange(count), data.get("cfg")
+    while isinstance(step, Mapping):
+        defined = step.get("trl")
+        if len(starts) == count and isinstance(defined, np.ndarray) and defined.ndim == 2:
+            places = np.searchsorted(defined[:, 0], starts, "right") - 1
+            if (np.diff(places) > 0).all() and places[0] >= 0 and (starts <= defined[places, 1]).all():
+                numbers = places
+        step = step.get("previous")
+    return numbers
+
+
+def _fieldtrip_units(data: Mapping[str, Any], types: dict[str, str]) -> dict[str, float]:
+    """By channel type: its unit in volts or tesla, if the header states one."""
+    header = data.get("hdr")
+    if not (isinstance(header, Mapping) and "chanunit" in header):
+        return {}
+    stated = zip(np.atleast_1d(header["label"]), np.atleast_1d(header["chanunit"]), strict=True)
+    return {types[label]: _UNITS[unit] for label, unit in stated if label in types and unit in _UNITS}
 
 
 def _fieldtrip_types(data: Mapping[str, Any], labels: list[str]) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dt_core.data.dataset import Axes, Dataset, SourceFiles
-from dt_core.errors import InputError, log
+from dt_core.errors import InputError, note
 from dt_core.machine import row_blocks
 
 
@@ -106,7 +106,7 @@ def finite_matrix(dataset: Dataset, name: str, *, allow_nan: bool = False) -> tu
     matrix, kept = dataset.samples.reshape(len(dataset.samples), -1), None
     if empty.any():
         whose = "" if name == "all" else f" of {name}"
-        log.info("Dropped %d of %d features, which are NaN in every sample%s.", empty.sum(), len(empty), whose)
+        note(f"Dropped {empty.sum()} of {len(empty)} features, which are NaN in every sample{whose}.")
         kept = np.flatnonzero(~empty)
         matrix = matrix.take(kept, axis=1)
     return matrix, Layout(dataset.samples.shape[1:], kept, dataset.axes)

@@ -16,7 +16,7 @@ from dt_core.data.parts import Part, finite_matrix
 from dt_core.data.paths import Found
 from dt_core.data.selection import ordered_values, selected
 from dt_core.data.sources import Source, Sources
-from dt_core.errors import InputError, RunError, located, quietly
+from dt_core.errors import InputError, Notes, RunError, located, noting, quietly
 from dt_core.job.schema import Settings
 from dt_core.machine import require_memory
 
@@ -33,7 +33,10 @@ class _Batch:
 
 
 class Reader:
-    """`prepare` is given what was read, and the attributes that tell one recording from another."""
+    """`prepare` is given what was read, and the attributes that tell one recording from another.
+
+    `line_up` is given each file's data, before they are joined.
+    """
 
     def __init__(
         self,
@@ -41,8 +44,11 @@ class Reader:
         settings: Settings,
         tables: Found | None,
         prepare: Callable[[Dataset, list[str]], Dataset],
+        line_up: Callable[[list[Dataset]], list[Dataset]],
     ) -> None:
         self._origin, self._settings, self._tables, self._prepare = origin, settings, tables, prepare
+        self._line_up = line_up
+        self.notes: Notes = {}
         self._select = settings.get("select", {})
         self._whole: Dataset | None = None
         self._parts: dict[tuple[str | None, bool], list[Part | InputError]] = {}
@@ -52,11 +58,12 @@ class Reader:
 
     def whole(self) -> Dataset:
         if self._whole is None:
-            joiner = self._joiner()
-            _, dataset = self._first_reading(self._wanted_sources(joiner), joiner, 0)
-            if joiner:
-                joiner.finish()
-            self._whole = self._selected(dataset, strict=True)
+            with noting(self.notes):
+                joiner = self._joiner()
+                _, dataset = self._first_reading(self._wanted_sources(joiner), joiner, 0)
+                if joiner:
+                    joiner.finish()
+                self._whole = self._selected(dataset, strict=True)
         return self._whole
 
     def parts(self, loop_over: str | None, *, allow_nan: bool) -> Iterator[Part | InputError]:
@@ -64,8 +71,11 @@ class Reader:
         if (loop_over, allow_nan) in self._parts:
             yield from self._parts[loop_over, allow_nan]
             return
-        parts = []
-        for part in self._new_parts(loop_over, allow_nan):
+        parts, unread = [], self._new_parts(loop_over, allow_nan)
+        while True:
+            with noting(self.notes):
+                if (part := next(unread, None)) is None:
+                    break
             parts.append(part)
             yield part
         self._parts[loop_over, allow_nan] = parts
@@ -186,7 +196,7 @@ class Reader:
         datasets += [self._origin.load(source) for source in sources[1:]]
         has_series = any(len(dataset.samples) > 1 for dataset in datasets)
         with located("data"):
-            dataset = combine(datasets, [(source.inputs or ["the data"])[0] for source in sources])
+            dataset = combine(self._line_up(datasets), [(source.inputs or ["the data"])[0] for source in sources])
         names = [", ".join(f"{key}={value}" for key, value in source.fields.items()) for source in sources]
         first_rows = accumulate((len(each.samples) for each in datasets[:-1]), initial=0)
         of_events = tuple(dataset.attributes.columns) if "onset" in dataset.attributes else ()

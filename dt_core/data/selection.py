@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dt_core.data.dataset import column
-from dt_core.errors import InputError, listing, located, unknown
+from dt_core.errors import InputError, listing, located, note, unknown
 from dt_core.names import natural_key
 
 
@@ -67,4 +67,9 @@ def matching_values(values: pd.Series, wanted: Any, *, strict: bool) -> list[Any
         if strict and not matches:
             raise unknown("value", value, present)
         chosen += matches
+    spellings = {value.casefold() for value in chosen if isinstance(value, str) and len(value) > 1}
+    if missed := [value for value in present if str(value).casefold() in spellings and value not in chosen]:
+        note(
+            f"{values.name} also has {listing(missed)}, in another letter case, which is not matched.", is_warning=True
+        )
     return chosen

@@ -117,7 +117,7 @@ def _with_files(value: Any, key: str, built_in: bool, job_folder: Path) -> Any:
 
 
 def names_a_table(text: object) -> bool:
-    return isinstance(text, str) and re.search(r"\.(tsv|csv|txt)(\.(gz|bz2|xz))?$", text, re.I) is not None
+    return isinstance(text, str) and re.search(r"\.(tsv|csv|txt|xlsx?|ods)(\.(gz|bz2|xz))?$", text, re.I) is not None
 
 
 def _absolute(value: Any) -> Any:

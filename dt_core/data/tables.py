@@ -3,25 +3,32 @@
 import bz2
 import csv
 import gzip
+import io
 import lzma
 import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pandas as pd
+from python_calamine import CalamineError
 
-from dt_core.errors import InputError, listing, log
+from dt_core.errors import InputError, listing, note
 from dt_core.machine import require_memory
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _WHITESPACE = r"\s+"
 _SEPARATORS = ("\t", ";", "|", ",", _WHITESPACE)  # a comma may be a decimal mark, so it yields to the others
 _MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "#N/A"]
+_MISSING += ["#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"]
+_SPREADSHEETS = (".xlsx", ".xls", ".ods")
+_SUMMING_UP = re.compile(r"(grand )?(totals?|sums?|means?|averages?|median|sd|std(ev)?|sem):?", re.I)
 _FEWEST_LINES, _LINES_EXAMINED, _CHARACTERS_EXAMINED = 12, 200, 2**17
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
@@ -40,9 +47,10 @@ def read_table(path: str | Path, columns: Sequence[str] | None = None) -> pd.Dat
     """The table, indexed by each row's line in the file. `columns` names those of a file with no header."""
     require_memory(2 * Path(path).stat().st_size, "this table")  # the text, and the numbers made from it
     try:
-        with _open_text(path) as file:
+        opened = _opener(path)
+        with opened() as file:
             layout = _find_layout(_first_lines(file), columns)
-        table = _read_cells(path, layout)
+        table = _read_rows(opened, layout)
     except UnicodeDecodeError as error:
         raise InputError('this is not UTF-8 text. In a spreadsheet, save it as "CSV UTF-8".') from error
     except pd.errors.EmptyDataError as error:
@@ -54,7 +62,64 @@ def read_table(path: str | Path, columns: Sequence[str] | None = None) -> pd.Dat
     for place in table.select_dtypes("str"):  # an empty row makes pandas read true and false as text
         if (words := table[place].str.lower()).isin(["true", "false"]).all():
             table[place] = words == "true"
-    return _named_columns(table, layout.names, path)
+    return _named_columns(_without_totals(table, path), layout.names, path)
+
+
+def _opener(path: str | Path) -> Callable[[], IO[str]]:
+    """A spreadsheet's first sheet becomes text, and then gets the same care."""
+    if Path(path).suffix.lower() not in _SPREADSHEETS:
+        return partial(_open_text, path)
+    try:
+        sheets = pd.ExcelFile(path, engine="calamine")
+    except CalamineError as error:
+        raise InputError(f"this cannot be read as a spreadsheet ({error}).") from error
+    with sheets:
+        if len(sheets.sheet_names) > 1:
+            note(f'{Path(path).name}: only its first sheet, "{sheets.sheet_names[0]}", is read.')
+        cells = sheets.parse(0, header=None, dtype=object, keep_default_na=False)
+    return partial(io.StringIO, cells.to_csv(sep="\t", header=False, index=False, lineterminator="\n"))
+
+
+def _read_rows(opened: Callable[[], IO[str]], layout: _Layout) -> pd.DataFrame:
+    """A word that opens a quotation must not swallow the rows up to the word that closes it."""
+    try:
+        table = _read_cells(opened, layout, csv.QUOTE_MINIMAL)
+        texts = (values.dropna() for _, values in table.select_dtypes("str").items())
+        if not any(_has_whole_rows(values, layout) for values in texts):
+            return table
+    except pd.errors.ParserError as error:
+        if "EOF inside string" not in str(error):
+            raise
+    if layout.separator != "\t":
+        raise InputError("a quotation mark opens a cell that does not end on its line. Remove it, or save with tabs.")
+    return _read_cells(opened, layout, csv.QUOTE_NONE)
+
+
+def _has_whole_rows(values: pd.Series, layout: _Layout) -> bool:
+    long = values[values.str.contains("\n", regex=False)]
+    n_separators = long.map(lambda cell: cell.count(layout.separator)).astype(int)
+    return bool((n_separators == long.str.count("\n") * (len(layout.names) - 1)).any()) and len(layout.names) > 1
+
+
+def _without_totals(table: pd.DataFrame, path: str | Path) -> pd.DataFrame:
+    """Rows at the end that are called Total or Mean, or that hold each column's sum."""
+    while len(table) > 4:
+        last, above = table.iloc[-1], table.iloc[:-1]
+        words = [(place, cell) for place, cell in last.items() if isinstance(cell, str)]
+        is_named = (
+            len(words) == 1 and _SUMMING_UP.fullmatch(words[0][1]) and not above[words[0][0]].eq(words[0][1]).any()
+        )
+        if not (is_named or _ends_with_sums(table)):
+            break
+        note(f"{Path(path).name}: left out line {table.index[-1]}, which sums up the others.")
+        table = _tidy_text(above.copy(), ".")
+    return table
+
+
+def _ends_with_sums(table: pd.DataFrame) -> bool:
+    numbers = table.select_dtypes("number").iloc[:, :16].to_numpy(float)
+    numbers = numbers[:, np.isfinite(numbers[-1]) & (numbers[-1] != 0)]
+    return numbers.shape[1] > 2 and np.allclose(np.nansum(numbers[:-1], axis=0), numbers[-1], rtol=1e-3, atol=0)
 
 
 def _first_lines(file: IO[str]) -> list[str]:
@@ -62,8 +127,8 @@ def _first_lines(file: IO[str]) -> list[str]:
     return [line.rstrip("\n") for line in lines[:_LINES_EXAMINED]]
 
 
-def _read_cells(path: str | Path, layout: _Layout) -> pd.DataFrame:
-    with _open_text(path) as file, warnings.catch_warnings():
+def _read_cells(opened: Callable[[], IO[str]], layout: _Layout, quoting: Any) -> pd.DataFrame:
+    with opened() as file, warnings.catch_warnings():
         for _ in range(layout.first_data_line):
             file.readline()
         warnings.simplefilter("error", pd.errors.ParserWarning)  # pandas would drop the extra cells
@@ -79,6 +144,7 @@ def _read_cells(path: str | Path, layout: _Layout) -> pd.DataFrame:
             keep_default_na=False,
             na_values=_MISSING,
             low_memory=False,
+            quoting=quoting,
         )
     return table.copy()  # which joins its columns into one array; later steps would go through them one by one
 
@@ -181,7 +247,7 @@ def _named_columns(table: pd.DataFrame, names: list[str], path: str | Path) -> p
     # Mostly row numbers, which give away the class of sorted samples.
     unnamed = [place for place, name in enumerate(names) if not name or name == "Unnamed: 0"]
     if ignored := [place + 1 for place in unnamed if table[place].notna().any()]:
-        log.info("%s: ignored the columns with no name (number %s).", Path(path).name, listing(ignored))
+        note(f"{Path(path).name}: ignored the columns with no name (number {listing(ignored)}).")
     return table.drop(columns=unnamed).rename(columns=dict(enumerate(names)))
 
 

@@ -24,7 +24,7 @@ from dt_core.planning.task import Task
 
 _QUEUES = {"slurm": "SLURMCluster", "pbs": "PBSCluster", "sge": "SGECluster", "lsf": "LSFCluster"}
 _PRIVATE = "127.0.0.1:0"  # Dask always serves some HTTP; this keeps it off the network
-_SECONDS_BETWEEN_LOOKS = 2
+_SECONDS_BETWEEN_LOOKS, _SECONDS_UNTIL_ENDED = 2, 30  # a worker that restarts is back by then
 
 
 @cache
@@ -68,11 +68,22 @@ def queue_options(path: Path) -> tuple[str, int, dict[str, Any]]:
     return _QUEUES[kind], n_jobs, options
 
 
+def replace_ended_jobs(queue: Any, n_jobs: int, workers: list[str], last_seen: dict[str, float]) -> None:
+    """Dask forgets an ended batch job only if it had one worker. Those of several are named `<job>-<number>`."""
+    now = time.monotonic()
+    last_seen |= dict.fromkeys([*workers, *(name.rpartition("-")[0] for name in workers)], now)
+    for job in list(queue.worker_spec):
+        if now - last_seen.get(job, now) > _SECONDS_UNTIL_ENDED:
+            del queue.worker_spec[job], last_seen[job]
+    queue.scale(jobs=n_jobs)
+
+
 class Cluster:
     def __init__(self, where: str) -> None:
         self._dask = import_extra("distributed", "cluster")
         self._exits, self._queue, self._n_jobs = ExitStack(), None, 0
         self._sent: dict[TaskData, Any] = {}
+        self._last_seen: dict[str, float] = {}
         self._checked: set[str] = set()
         self._threads, self._looked = -1, 0.0
         for logger in map(logging.getLogger, ("distributed.client", "distributed.batched", "tornado.application")):
@@ -120,7 +131,10 @@ class Cluster:
             if not workers and self._threads:
                 log.info("Waiting for the cluster's workers to start.")
             if self._queue:
-                self._queue.scale(jobs=self._n_jobs)  # replaces those that reached their time limit
+                named = self._client.scheduler_info(n_workers=-1)["workers"].values()
+                replace_ended_jobs(
+                    self._queue, self._n_jobs, [str(worker["name"]) for worker in named], self._last_seen
+                )
             self._threads, self._looked = sum(workers.values()), time.monotonic()
         return 2 * self._threads
 

@@ -1,6 +1,7 @@
 """Finished tasks of one analysis, in `<output>/.delineate/<stem>/`.
 
 manifest.json holds the format version, what the work was computed from, and its tasks and result files.
+written.json has each result file's digest.
 Each task is one .npz: its record's large arrays by name, and the rest as JSON under `fields`.
 Locks and the last failure are in `.delineate/.runs/<stem>/`, which stays put when results are superseded.
 """
@@ -9,18 +10,18 @@ import io
 import json
 import zipfile
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dt_core.errors import InputError, log
-from dt_core.files import whole_file, write_json
+from dt_core.files import file_lock, whole_file, write_json
 from dt_core.names import natural_key
 
 FORMAT_VERSION = 2
-STORE_FOLDER = ".delineate"
+STORE_FOLDER, WRITTEN = ".delineate", "written.json"
 _RUNS_FOLDER, _GATE = ".runs", "gate"
 _INLINED_BYTES = 4096  # a member of the archive costs more than a small fit does
 
@@ -32,6 +33,14 @@ class Manifest:
     files: list[str]
     tasks: list[str]
     format_version: int = FORMAT_VERSION
+
+
+@dataclass(frozen=True)
+class Written:
+    """What a finished run wrote."""
+
+    digests: dict[str, str] = field(default_factory=dict)  # by path within the output folder
+    holdout_look: int = 0
 
 
 class Store:
@@ -48,10 +57,8 @@ class Store:
 
     def lock(self, name: str = _GATE) -> Any:
         """By default the one held briefly, to look at or change the stem's files. Death releases it."""
-        from filelock import FileLock
-
         self._runs.mkdir(parents=True, exist_ok=True)
-        return FileLock(self._runs / f"{name}.lock")
+        return file_lock(self._runs / f"{name}.lock")
 
     def runs_under_way(self) -> list[str]:
         """The other locks that some process holds. Hold the default lock while asking."""
@@ -77,6 +84,15 @@ class Store:
             else:
                 self._runs.mkdir(parents=True, exist_ok=True)
                 (self._runs / "failure.txt").write_text(message, "utf-8", errors="replace")
+
+    def written(self) -> Written:
+        try:
+            return Written(**json.loads((self.folder / WRITTEN).read_bytes()))
+        except FileNotFoundError, ValueError, TypeError:
+            return Written()
+
+    def set_written(self, written: Written) -> None:
+        write_json(self.folder / WRITTEN, vars(written))
 
     def stored(self) -> set[str]:
         return {path.stem for path in self.folder.glob("[!.]*.npz")}

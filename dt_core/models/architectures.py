@@ -91,7 +91,7 @@ def _eegnet(input_spec: InputSpec) -> list[LayerSpec]:
             _layer("BatchNormalization"),
             _layer("Activation", activation="elu"),
             _layer("AveragePooling2D", pool_size=[1, pool]),
-            _layer("Dropout", rate=0.25),
+            _layer("Dropout", rate=0.25 if input_spec.across_subjects else 0.5),
         ]
 
     plain = {"use_bias": False}

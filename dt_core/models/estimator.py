@@ -125,6 +125,10 @@ class Estimator(ABC):
     ) -> None:
         """Refuse weights that do not fit a network's layers, and names that none of them has."""
 
+    def bytes_per_sample(self, target: Target) -> int:
+        """For a model whose memory grows faster than the number of classes."""
+        return 0
+
     def gpus(self) -> list[str]:
         """Those that it would train on, as CUDA_VISIBLE_DEVICES names them."""
         return []

@@ -15,6 +15,7 @@ class InputSpec:
     hz: float | None = None
     voxel_size: tuple[float, ...] = ()
     packed_voxels: bytes = b""  # arrays cannot be compared or hashed
+    across_subjects: bool = False  # it is tested on people that it was not trained on
 
     @classmethod
     def of(cls, layout: Layout) -> InputSpec:

@@ -118,7 +118,9 @@ class ModelSpec:
             check_layers(settings["layers"], data_format)
         schedule = Schedule(**analysis["backend_options"])
         network = Network(build, options, schedule, paired=paired, tuning=analysis.get("transfer", {}))
-        network.revision = int("builder" in settings or "hinge" in options.get("loss", ""))  # how outputs are read
+        # These were once read or trained in another way.
+        as_in_fit = options["optimizer_options"].keys() & {"use_ema", "loss_scale_factor"}
+        network.revision = int("builder" in settings or "hinge" in options.get("loss", "") or bool(as_in_fit))
         return network
 
 

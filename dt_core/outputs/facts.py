@@ -7,6 +7,15 @@ from typing import Self
 
 import pandas as pd
 
+# Fields with a row for each item, and the key of those rows.
+_LISTS = {
+    "reading": "reading",
+    "reading_warnings": "reading_warning",
+    "findings": "finding",
+    "undefined": "undefined",
+    "warnings": "warning",
+}
+
 
 @dataclass(frozen=True)
 class Facts:
@@ -21,17 +30,19 @@ class Facts:
     contiguous: int = 0  # how many sub-analyses had contiguous test sets
     folds: int = 0  # the fewest in an iteration
     findings: list[str] = field(default_factory=list)  # the evidence for those
+    reading: list[str] = field(default_factory=list)  # what was dropped or assumed while reading the data
+    reading_warnings: list[str] = field(default_factory=list)
+    undefined: list[str] = field(default_factory=list)  # why a score is NA
     holdout_look: int = 0  # 1 for the first test on a holdout
     warnings: list[str] = field(default_factory=list)
 
     def rows(self) -> Iterator[tuple[str, object]]:
         yield "delineate-toolbox", self.version
         for key, value in vars(self).items():
-            if value and key not in ("version", "classes", "findings", "warnings"):
+            if value and key not in ("version", "classes", *_LISTS):
                 yield key, value
         yield from ((f"class_{number}", name) for number, name in enumerate(self.classes))
-        yield from (("finding", finding) for finding in self.findings)
-        yield from (("warning", warning) for warning in self.warnings)
+        yield from ((key, item) for name, key in _LISTS.items() for item in getattr(self, name))
 
     @classmethod
     def from_table(cls, metadata: pd.DataFrame) -> Self:
@@ -48,7 +59,6 @@ class Facts:
             kept_whole=values.get("kept_whole", ""),
             contiguous=int(values.get("contiguous", 0)),
             folds=int(values.get("folds", 0)),
-            findings=[value for key, value in rows if key == "finding"],
             holdout_look=int(values.get("holdout_look", 0)),
-            warnings=[value for key, value in rows if key == "warning"],
+            **{name: [value for key, value in rows if key == own] for name, own in _LISTS.items()},
         )

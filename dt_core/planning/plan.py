@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from dt_core.errors import listing
+from dt_core.errors import Notes, listing
 from dt_core.job.schema import Settings
 from dt_core.planning.subanalysis import SubAnalysis, findings_in_words
 from dt_core.planning.task import Task
@@ -26,6 +26,7 @@ class Plan[Sub: SubAnalysis](ABC):
     metrics: list[str]  # the headline first
     model_name: str
     excluded: tuple[str, ...] = field(default=(), kw_only=True)  # each loop value that is left out, and why
+    reading_notes: Notes = field(default_factory=dict, kw_only=True)
 
     @property
     def settings(self) -> Settings:

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -15,7 +16,8 @@ from dt_core.data.parts import Part
 from dt_core.data.selection import ordered_values
 from dt_core.errors import DesignError, InputError, located
 from dt_core.job.rules import RANDOM_SPLIT_SCHEMES, named_groups
-from dt_core.job.schema import Settings
+from dt_core.job.schema import Settings, section_schema
+from dt_core.machine import require_room
 from dt_core.planning.subsets import Subset, loop_name
 from dt_core.seeds import generator
 from dt_core.spaces.base import space_of
@@ -46,7 +48,7 @@ class SubAnalysis:
     design: Design
     scheme: Scheme
     seed: int
-    splits: list[list[Split]]  # by iteration, then fold
+    splits: list[Sequence[Split]]  # by iteration, then fold
     views: list[View]
     permuter: Permuter | None
     places: Places | None
@@ -83,11 +85,13 @@ class SubAnalysis:
     def split_sizes(self) -> pd.DataFrame:
         """For each class, the fewest to the most samples on each side of a split."""
         design = self.design
-        splits = [split for folds in self.splits for split in folds]
         table = pd.DataFrame(self.columns() | {"class": [str(name) for name in design.target.classes or ["all"]]})
         for side in ("train", "validation", "test"):
             counts = np.array(
-                [np.bincount(design.strata[getattr(split, side)], minlength=len(table)) for split in splits]
+                [
+                    np.bincount(design.strata[getattr(split, side)], minlength=len(table))
+                    for split in chain(*self.splits)
+                ]
             )
             ranges = zip(counts.min(axis=0), counts.max(axis=0), strict=True)
             table[side] = [str(least) if least == most else f"{least} to {most}" for least, most in ranges]
@@ -132,12 +136,16 @@ def lay_out(
         design = _with_roles(design, subset, settings)
     with located("analysis.group_by"):
         check_independence(part, subset.roles, design, settings)
-    scheme = _scheme(settings, subset, needs_validation=needs_validation)
+    scheme = _scheme(settings, subset, design, needs_validation=needs_validation)
     if scheme.kind == "fixed" and any((train & test).any() for train, test in design.directions):
         raise InputError(
             'analysis: some samples are in both train_on and test_on. Make them disjoint, or add "group_by".'
         )
     check_design(scheme, design)
+    n_folds = scheme.folds or (1 if scheme.kind in ("random", "fixed") else len(design.group_names))
+    n_held = min(n_folds * len(design.labels), max(2**23, scheme.folds * len(design.labels)))
+    n_values = settings["nits"] * (n_held + len(design.labels) * design.target.n_outputs)
+    require_room(8 * n_values, "keeping every split and score", 'Lower "nits" or "folds", or use fewer classes.')
     views, seed = _views(part, design, settings), (settings["seed"], part.name, subset.contrast)
     splits = [draw_splits(scheme, design, generator(*seed, "splits", number)) for number in range(settings["nits"])]
     for split in (split for folds in splits for split in folds):
@@ -198,7 +206,7 @@ def permutation_notes(loops: Sequence[SubAnalysis]) -> list[str]:
     return list(dict.fromkeys(notes))[:_MOST_NOTES]
 
 
-def _scheme(settings: Settings, subset: Subset, *, needs_validation: bool) -> Scheme:
+def _scheme(settings: Settings, subset: Subset, design: Design, *, needs_validation: bool) -> Scheme:
     kind = settings["xval_type"]
     if kind in RANDOM_SPLIT_SCHEMES:
         _, validation, test = settings["train_val_test"]
@@ -210,8 +218,10 @@ def _scheme(settings: Settings, subset: Subset, *, needs_validation: bool) -> Sc
     if subset.held is not None or (kind == "cross_decode" and not named_groups(settings)):
         kind = "fixed"
     folds = settings.get("folds", 0) if kind == "kfold" else 0
-    if subset.roles.whole:
-        folds = min(folds, subset.roles.whole.count)
+    if design.groups is not None and (
+        subset.roles.whole or folds == section_schema("analysis")["properties"]["folds"]["default"]
+    ):
+        folds = min(folds, len(design.group_names))
     return Scheme(kind, folds, validation_share=share if needs_validation else 0.0)
 
 
@@ -247,7 +257,9 @@ def _with_roles(design: Design, subset: Subset, settings: Settings) -> Design:
         roles.whole and subset.held is not None and not is_constant_within(subset.held, roles.whole.codes)
     ):
         example = (
-            f'{{"percent": 20, "by": "{roles.whole.attributes[0]}"}}' if roles.whole else "a selection of the last ones"
+            f'{{"percent": 20, "by": "{roles.whole.attributes[0]}"}}'
+            if roles.whole
+            else '{"trial": {"min": 400}}, for an attribute that counts the trials'
         )
         raise DesignError(
             f"analysis.holdout: its samples are not independent of the rest. {roles.findings[-1].evidence}. "

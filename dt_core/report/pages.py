@@ -18,6 +18,7 @@ from dt_core.outputs.figure import BLUE, GREY, Figure, house_style, panels, shor
 from dt_core.outputs.report_data import ReportData
 from dt_core.outputs.wording import in_words, score_text
 from dt_core.report.report import MOST_ROWS, Report
+from dt_core.report.verdict import MOST_LINES
 from dt_core.stats.scoring import goodness, metric_name
 
 _OPENED = ("data", "model", "analysis", "loader_params", "classifier", "regressor", "params", "backend_options")
@@ -25,14 +26,15 @@ _UNLISTED = ("output", "comment", "backend", "classifier_type", "regressor_type"
 
 
 def report_page(report: Report, figures: Sequence[Figure]) -> str:
-    text, references = report.methods()
+    (text, references), facts = report.methods(), report.data.facts
     return _render(
         "report.html",
         name=report.data.name,
         question=report.question(),
         design=report.design(),
         answers=list(report.answers()),
-        concerns=[*report.data.facts.warnings, *report.concerns()],
+        concerns=[*facts.warnings, *facts.reading_warnings[:MOST_LINES], *report.concerns()],
+        notes=list(dict.fromkeys([*facts.reading_warnings, *facts.reading, *facts.undefined])),
         figures=figures,
         tables={title: table for title, table in report.tables().items() if len(table)},
         methods=text,

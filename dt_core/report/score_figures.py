@@ -11,7 +11,6 @@ from dt_core.outputs.report_data import ReportData, by_tags, is_group, tags_of
 from dt_core.outputs.wording import labelled
 
 _MOST_POINTS, _MOST_COLUMNS = 2000, 1500
-_FEW_FOR_AN_INTERVAL = 10
 
 
 def scores(data: ReportData) -> Iterator[Figure]:
@@ -61,8 +60,6 @@ def scores(data: ReportData) -> Iterator[Figure]:
     caption = "On held-out data."
     if len(fits) > len(rows):
         caption += " Folds share training data, so their spread is not a confidence interval."
-    if is_group(rows).any() and (count := rows["n"][is_group(rows)].max()) < _FEW_FOR_AN_INTERVAL:
-        caption += f" With only {data.units(count)}, the interval of the mean is too narrow."
     yield Figure("scores", "Scores", caption, figure)
 
 

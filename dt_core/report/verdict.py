@@ -70,11 +70,22 @@ def _score_answer(data: ReportData, rows: pd.DataFrame, test: str) -> str:
         evidence += f"; corrected for the contrasts, {p_text(p)}"
     if floor > ALPHA:
         return f"{text} This design cannot show a significant effect: p cannot be below {floor:.2g} ({evidence})."
+    if p > ALPHA and data.facts.permuted and not across and _permutations_score_high(data, row):
+        return f"{text} Arbitrary labels score about as well, so that is no evidence of an effect ({evidence})."
     if p > ALPHA:
         return f"{text} That is not significantly better than chance ({evidence})."
     if goodness(metric, np.array(row["value"] - row["chance"])) <= 0:
         return f"{text} The data does carry information ({evidence}), but by this measure the model is no use."
     return f"{text} That is better than chance ({evidence})."
+
+
+def _permutations_score_high(data: ReportData, row: pd.Series) -> bool:
+    """As when a model recognises each stimulus, whatever it is called."""
+    null = data["null"]
+    if not len(null) or data.metric not in ("balanced_accuracy", "auc"):
+        return False
+    alike = [null[key].astype(str) == str(row[key]) for key in ("loop", "metric", *tags_of(null))]
+    return bool(null["value"][np.all(alike, axis=0)].mean() > row["chance"] + 0.05)
 
 
 def map_answers(data: ReportData, space: Space) -> Iterator[str]:
@@ -86,7 +97,8 @@ def map_answers(data: ReportData, space: Space) -> Iterator[str]:
         if rows["value"].isna().all():
             continue
         peak = rows.iloc[int(np.nanargmax(goodness(metric, rows["value"].to_numpy())))]
-        chance = data.headline["chance"].iloc[0]
+        tags = ["loop", *tags_of(rows)]
+        chance = rows[tags][:1].astype(str).merge(data.scores.astype(dict.fromkeys(tags, str)))["chance"].iloc[0]
         text = f"{data.metric_label} peaked at {score_text(metric, peak['value'])} ({space.place_text(peak)})"
         text += f", where chance is {score_text(metric, chance)}." if metric != "accuracy" else "."
         if rows["p"].isna().all():
@@ -122,8 +134,10 @@ def concerns(data: ReportData) -> Iterator[str]:
             else ""
         )
         yield f"With {data.units(headline['n'].max())}, the group test cannot reach p ≤ 0.05.{alone}"
-    if 0 < (count := settings.get("permutations", {}).get("n", 0)) < 100:
+    if 0 < (count := settings.get("permutations", {}).get("n", 0)) < 100 and data.facts.permutations in (0, count):
         yield f"With {count} permutations, p cannot be below {1 / (count + 1):.2g}. Use 1,000 for a paper."
+    elif data.facts.smallest_p > 0.01:
+        yield f"The design has few distinct labellings, so p cannot be below {data.facts.smallest_p:.2g}."
     if not is_group(headline).any() and (tested := headline["n"].min()) < 100:
         yield f"Only {tested} samples were tested, so the score could be quite different on new data."
     if "holdout" in settings and not settings.get("confirm"):

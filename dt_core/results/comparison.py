@@ -1,9 +1,11 @@
 """Paired tests between models that were tested on the same samples."""
 
 import hashlib
+import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dt_core.errors import InputError, listing, log
+from dt_core.data.selection import value_key
+from dt_core.errors import InputError, log
 from dt_core.execution.store import Store
 from dt_core.planning.plan import Plan
 from dt_core.results.summary import Score, across_loops, by_loop
@@ -31,6 +34,19 @@ class PairedScores:
     metric: str
     test_sets: str  # a digest of which samples were tested when, and of their labels
     rows: list[dict[str, Any]]  # columns, the mean, and the values that are paired
+    target: str = ""  # a digest of its kind and values
+    subjects: list[str] = field(default_factory=list)  # as far as attributes or file names say
+
+    def difference(self, other: PairedScores) -> str:
+        """What keeps the two from being compared in pairs."""
+        metrics = [{row["columns"]["metric"] for row in each.rows} for each in (self, other)]
+        if self.target and other.target and self.target != other.target:
+            return "have different targets or samples"
+        if self.subjects and other.subjects and self.subjects != other.subjects:
+            return "are of different subjects"
+        if self.test_sets != other.test_sets:
+            return "were not tested on the same samples, target values and kind of map"
+        return "" if metrics[0] == metrics[1] else "have different metrics"
 
 
 def paired_scores_of(plan: Plan, fits: Sequence[Any], scores: Sequence[Score]) -> PairedScores:
@@ -54,7 +70,18 @@ def paired_scores_of(plan: Plan, fits: Sequence[Any], scores: Sequence[Score]) -
             paired.append({"columns": dict(columns), "value": mean, "paired": values, "test_to_train": overlap})
         else:
             paired += [_by_split(score, fits_of[score.loop.index]) for score in members]
-    return PairedScores(plan.name, plan.metrics[0], digest.hexdigest(), paired)
+    labels = b"".join(loop.design.target.key.encode() + loop.design.labels.tobytes() for loop in plan.loops)
+    return PairedScores(
+        plan.name, plan.metrics[0], digest.hexdigest(), paired, hashlib.sha256(labels).hexdigest(), subjects_of(plan)
+    )
+
+
+def subjects_of(plan: Plan) -> list[str]:
+    named = {
+        value for loop in plan.loops for name in loop.roles.subjects for value in loop.part.attributes[name].unique()
+    }
+    in_paths = re.findall(r"\bsub-([^\W_]+)", json.dumps(plan.job["data"].get("loader_params"), default=repr))
+    return sorted({value_key(str(value).removeprefix("sub-")) for value in named or in_paths})
 
 
 def _by_split(score: Score, fits: list[Any]) -> dict[str, Any]:
@@ -81,13 +108,12 @@ def compare(results: Sequence[PairedScores], *, strict: bool = True) -> pd.DataF
     rows: list[dict[str, Any]] = []
     unlike = []
     for first, second in combinations(results, 2):
-        if first.test_sets == second.test_sets:
-            rows += _pair_rows(first, second, results[0].metric)
+        if difference := first.difference(second):
+            unlike.append(f"{first.name} and {second.name} {difference}")
         else:
-            unlike.append(f"{first.name} and {second.name}")
+            rows += _pair_rows(first, second, results[0].metric)
     if unlike:
-        problem = f"{listing(unlike, 3)} were not tested on the same samples, target values and kind of map."
-        problem += " They cannot be compared in pairs."
+        problem = f"{'; '.join(unlike[:3])}. They cannot be compared in pairs."
         if strict:
             raise InputError(f"{problem} Run them with the same data, select, scheme, nits and seed.")
         log.warning("%s", problem)
@@ -145,5 +171,5 @@ def stored_paired_scores(paths: Iterable[Path]) -> list[PairedScores]:
         if (scores := store.load(PAIRED_SCORES, PairedScores)) is None:
             raise InputError(f"{stem} has not finished. Run its job again.")
         name = stem if stems.count(stem) == 1 else str(store.folder.parents[1] / stem)
-        results.append(PairedScores(name, scores.metric, scores.test_sets, scores.rows))
+        results.append(replace(scores, name=name))
     return results

@@ -9,14 +9,12 @@ from typing import Any
 import pandas as pd
 
 from dt_core.execution.store import STORE_FOLDER
-from dt_core.files import file_digest
+from dt_core.files import file_digest, file_lock
 from dt_core.outputs.tsv import read_tsv, write_tsv
 from dt_core.results.result import Result
 
 
 def record_confirmation(folder: Path, result: Result) -> None:
-    from filelock import FileLock
-
     path, headline = folder / "confirmations.tsv", result.headline.iloc[-1]
     row = {
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -26,13 +24,9 @@ def record_confirmation(folder: Path, result: Result) -> None:
         "data": _data_digest(result),
         **headline[["loop", "metric", "value", "p"]].to_dict(),
     }
-    with FileLock(folder / STORE_FOLDER / ".confirmations"):
+    with file_lock(folder / STORE_FOLDER / ".confirmations"):
         earlier = read_tsv(path).to_dict("records") if path.exists() else []
         result.holdout_look = 1 + sum(_is_same(entry, row) for entry in earlier)
-        if result.holdout_look > 1:
-            result.warnings.append(
-                f"This is look {result.holdout_look} at this holdout, so it is no longer untouched. See {path}."
-            )
         write_tsv(path, pd.DataFrame([*earlier, row]))
 
 

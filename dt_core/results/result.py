@@ -19,6 +19,7 @@ from dt_core.report.report import Report
 from dt_core.results.comparison import PairedScores
 from dt_core.results.provenance import provenance
 from dt_core.results.summary import Score, group_table, null_table, summary_table
+from dt_core.stats.scoring import why_undefined
 
 
 class Result[P: Plan](ABC):
@@ -37,7 +38,15 @@ class Result[P: Plan](ABC):
 
     @cached_property
     def warnings(self) -> list[str]:
-        return [*self._plan.warnings(), *self._warnings()]
+        headline = [reason for metric, reason in self._undefined().items() if metric == self._plan.metrics[0]]
+        looks = [
+            f"This is look {self.holdout_look} at this holdout, so it is no longer untouched. See confirmations.tsv."
+        ]
+        return [*self._plan.warnings(), *self._warnings(), *headline, *(looks if self.holdout_look > 1 else ())]
+
+    def _undefined(self) -> dict[str, str]:
+        """By metric, why some of its scores are NA."""
+        return {score.metric: why_undefined(score.metric) for score in self._scores if np.isnan(score.value)}
 
     @abstractmethod
     def _warnings(self) -> list[str]:
@@ -110,6 +119,9 @@ class Result[P: Plan](ABC):
             kept_whole=" or ".join(dict.fromkeys(loop.roles.whole.name for loop in loops if loop.roles.whole)),
             contiguous=sum(bool(loop.roles.order) for loop in loops),
             folds=min(len(loop.splits[0]) for loop in loops),
+            reading=[text for text, is_warning in self._plan.reading_notes.items() if not is_warning],
+            reading_warnings=[text for text, is_warning in self._plan.reading_notes.items() if is_warning],
+            undefined=list(self._undefined().values()),
             findings=findings_in_words(loops, warnings=False),
             holdout_look=self.holdout_look,
             warnings=self.warnings,

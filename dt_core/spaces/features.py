@@ -34,6 +34,9 @@ def write_volumes(path: Path, values: np.ndarray, voxels: np.ndarray, axes: Axes
     volumes = np.full((*(axes.grid or ()), values.shape[1]), np.nan, np.float32)
     volumes[tuple(voxels.T)] = values
     image = nibabel.Nifti1Image(volumes[..., 0] if values.shape[1] == 1 else volumes, axes.affine)
+    if axes.form_codes and any(axes.form_codes):
+        image.set_sform(axes.affine, code=axes.form_codes[0] or axes.form_codes[1])
+        image.set_qform(axes.affine, code=axes.form_codes[1])
     image.header.set_xyzt_units("mm")
     with whole_file(path) as partial:
         nibabel.save(image, partial)

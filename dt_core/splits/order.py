@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from dt_core.errors import DesignError, counted
-from dt_core.splits.evidence import MOST_BAGS, Likeness, means_by, streakiness, whitened
+from dt_core.errors import DesignError, InputError, counted
+from dt_core.splits.evidence import MOST_BAGS, Likeness, is_constant_within, means_by, streakiness, whitened
 from dt_core.splits.labelled import ALIKE, Labelled
 from dt_core.splits.roles import Finding, Order, Roles, Units
 
@@ -21,6 +21,8 @@ _CLOCKS = re.compile(r"onset|time|date|order|(trial|sample|epoch|volume|index|ro
 
 def find_order(samples: Labelled, roles: Roles, groups: Units | None, *, only_warn: bool) -> Roles:
     """A clock among the attributes settles it, since rows may have been sorted."""
+    if groups and not groups.is_contiguous:
+        _refuse_neighbours_in_other_groups(samples, roles, groups)
     for clock, positions in _orders(samples.part.attributes, groups):
         if groups is None:
             labels = samples.whitened[np.argsort(positions)]
@@ -50,6 +52,33 @@ def find_order(samples: Labelled, roles: Roles, groups: Units | None, *, only_wa
         finding = Finding(evidence, z, f"Each test set is contiguous, with a gap of {margin} on either side.")
         return replace(roles, order=order).noting(finding)
     return roles
+
+
+def _refuse_neighbours_in_other_groups(samples: Labelled, roles: Roles, groups: Units) -> None:
+    """Run 1 of every animal is one group, and no attribute says which rows are one animal's."""
+    positions = np.cumsum(np.r_[0, np.diff(groups.codes) != 0])
+    if positions.max() < _FEWEST_POSITIONS or streakiness(whitened(means_by(samples.columns, positions))) < _STREAKS:
+        return
+    for name, values in samples.part.attributes.items():
+        named = Units((str(name),), pd.factorize(values, use_na_sentinel=False)[0])
+        if (
+            named.is_contiguous
+            and 1 < named.count <= positions.max() / 2
+            and not is_constant_within(named.codes, samples.labels)
+        ):
+            return  # it was weighed as a unit
+    stretches = _stretches(samples, positions)
+    z, by_class = (
+        _likeness_of_neighbours(samples, roles, positions, stretches)[0],
+        _ByClass.of(samples, positions, stretches),
+    )
+    if z > ALIKE and not (by_class and by_class.were_mixed()):
+        raise DesignError(
+            f"analysis.group_by: Neighbouring rows of different values of {groups.name} are alike, and share their "
+            f"{samples.target.name} (z = {z:.1f}), so a model could score by recognising a neighbour. Group by an "
+            'attribute that says which rows were recorded together, or use "group_by": "auto". To accept such a '
+            'score, add "test_on_same": "time".'
+        )
 
 
 def _orders(attributes: pd.DataFrame, groups: Units | None) -> Iterator[tuple[str, np.ndarray]]:
@@ -156,7 +185,7 @@ class _ByClass:
 def _require_several_stretches(samples: Labelled, order: Order, evidence: str) -> None:
     for label, name in enumerate(samples.target.classes):
         if len(np.unique(order.stretches[samples.labels == label])) == 1:
-            raise DesignError(
+            raise InputError(
                 f'analysis: {evidence}. All of "{name}" is in one stretch, so slow drift cannot be told from an '
                 'effect. If the rows were sorted, give an attribute "onset" with each sample\'s time. To accept a '
                 'score that drift may explain, add "test_on_same": "time".'

@@ -17,11 +17,11 @@ from dt_core.errors import InputError, listing
 from dt_core.names import as_list
 from dt_core.seeds import generator
 from dt_core.splits.design import Design
-from dt_core.splits.evidence import codes_of_pairs, is_constant_within
+from dt_core.splits.evidence import codes_of_pairs, is_constant_within, means_by
 from dt_core.splits.roles import Roles
 from dt_core.stats.inference import ALPHA
 
-_COUNTLESS = 10**15
+_COUNTLESS, _FEWEST_GROUPS_MOVED = 10**15, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,13 +175,15 @@ def make_permuter(
     design: Design, attributes: pd.DataFrame, roles: Roles, spec: dict[str, Any], seed: tuple[Any, ...]
 ) -> Permuter:
     """What the job leaves out follows from the design: whole groups, whole blocks, or single samples."""
-    labels, unit = design.labels, spec.get("unit")
+    labels, unit, is_between = design.labels, spec.get("unit"), False
     if spec.keys() == {"n"} and (permuter := _from_roles(design, attributes, roles, spec["n"], seed)):
         return permuter
     if unit == "group" and design.groups is None:
         raise InputError('"unit": "group" needs "group_by".')
     if unit is None and design.groups is not None and is_constant_within(labels, design.groups):
         unit = "group"
+    elif spec.keys() == {"n"} and _lies_between_groups(design, roles):
+        unit, is_between = "group", True
     strata, where = _strata(design, attributes, roles, spec.get("within"), moves_groups=unit == "group")
     order, rows = np.argsort(strata, kind="stable"), np.arange(len(labels))
     if unit is None:
@@ -201,18 +203,30 @@ def make_permuter(
     elif unit != "sample":
         units = np.asarray(design.groups) if unit == "group" else pd.factorize(complete_column(attributes, unit))[0]
     _, first_rows, units = np.unique(strata * len(labels) + units, return_index=True, return_inverse=True)
-    as_series = unit == "group" and not design.target.is_categorical and not is_constant_within(labels, units)
+    as_series = (
+        unit == "group" and (is_between or not design.target.is_categorical) and not is_constant_within(labels, units)
+    )
     if not as_series and not is_constant_within(labels, units):
         raise InputError(f"a {unit} has more than one label, so it cannot be moved whole.")
     moved = {"sample": "single samples", "block": f"{len(first_rows)} blocks of adjacent samples"}.get(
         unit, f"whole values of {design.grouped_by if unit == 'group' else unit}"
     )
-    description = f"{'time courses' if as_series else 'labels'} swapped among {moved}{where}"
+    description = f"{'time courses' if as_series and not is_between else 'labels'} swapped among {moved}{where}"
     unit_labels, series = (np.arange(len(first_rows)), labels) if as_series else (labels[first_rows], None)
     permuter = _Swapper(spec["n"], seed, description, units, unit_labels, strata[first_rows], series)
     if not permuter.count:
         raise InputError(f'there is only one labelling with {description}. Change "within" or "unit".')
     return permuter
+
+
+def _lies_between_groups(design: Design, roles: Roles) -> bool:
+    """Then shuffling within the groups would leave the effect in every permutation."""
+    if design.groups is None or len(design.group_names) < _FEWEST_GROUPS_MOVED or design.order:
+        return False
+    if design.target.is_categorical:
+        return roles.whole is not None
+    within = design.labels - means_by(design.labels[:, None], design.groups)[design.groups, 0]
+    return bool(within.var() < design.labels.var() / 4) and not _drifts(design.labels, design.groups)
 
 
 def _from_roles(

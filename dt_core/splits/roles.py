@@ -23,6 +23,11 @@ class Units:
     def count(self) -> int:
         return int(self.codes.max()) + 1
 
+    @property
+    def is_contiguous(self) -> bool:
+        """Whether nearly each one's samples are adjacent rows."""
+        return 1 + int(np.count_nonzero(np.diff(self.codes))) <= 1.1 * self.count
+
 
 @dataclass(frozen=True, eq=False)
 class Order:

@@ -4,18 +4,21 @@ Everything is drawn over units: groups, or single samples when there are no grou
 one class are drawn class by class.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from dt_core.errors import InputError
+from dt_core.seeds import generator
 from dt_core.splits.design import Design
 from dt_core.splits.evidence import ranks_within
+from dt_core.splits.roles import Order
 
 NO_ROWS = np.empty(0, np.intp)
 DIRECTIONS = ("forward", "backward")
-_ATTEMPTS = 20
+_ATTEMPTS, _MOST_HELD = 20, 2**23
 _INNER_FOLDS = 5
 
 Sides = tuple[str, np.ndarray, np.ndarray]  # a direction, and masks of what may be trained on and what is tested
@@ -42,8 +45,11 @@ class Split:
     direction: str = ""
 
 
-def draw_splits(scheme: Scheme, design: Design, rng: np.random.Generator) -> list[Split]:
+def draw_splits(scheme: Scheme, design: Design, rng: np.random.Generator) -> Sequence[Split]:
     """One iteration's splits. Test sets come first, so they are the same for every model."""
+    is_plain = not (design.directions or design.order or design.new is not None)
+    if scheme.kind == "leave_one_group_out" and is_plain and len(design.group_names) * len(design.labels) > _MOST_HELD:
+        return _EachGroupOut(design, scheme.validation_share, int(rng.integers(2**31)))
     share = scheme.validation_share / (1 - scheme.test_share)
     splits = []
     sides = list(_sides(scheme, design, rng))
@@ -56,6 +62,21 @@ def draw_splits(scheme: Scheme, design: Design, rng: np.random.Generator) -> lis
             Split(*hold_out(design, np.flatnonzero(is_train), share, rng), test, ", ".join(groups), direction)
         )
     return splits
+
+
+class _EachGroupOut(Sequence[Split]):
+    """Each split is made when it is asked for, since all together would take groups × samples of memory."""
+
+    def __init__(self, design: Design, validation_share: float, seed: int) -> None:
+        self._design, self._share, self._seed = design, validation_share, seed
+
+    def __len__(self) -> int:
+        return len(self._design.group_names)
+
+    def __getitem__(self, group: Any) -> Any:
+        name, is_test = self._design.group_names[group], self._design.groups == group
+        sides = hold_out(self._design, np.flatnonzero(~is_test), self._share, generator(self._seed, group))
+        return Split(*sides, np.flatnonzero(is_test), name)
 
 
 def inner_splits(design: Design, outer: Split, validation_share: float, rng: np.random.Generator) -> list[Split]:
@@ -87,13 +108,20 @@ def _sides(scheme: Scheme, design: Design, rng: np.random.Generator) -> Iterator
     if not design.directions:
         yield from (("", ~is_test, is_test) for is_test in _test_masks(scheme, design, rng))
     for name, (train, test) in zip(DIRECTIONS if len(design.directions) > 1 else [""], design.directions, strict=False):
-        if scheme.kind == "fixed":
+        if scheme.kind == "fixed" and design.order and _changes(test, design.order) > 2 * _INNER_FOLDS:
+            folds = _contiguous_folds(design.order.stretches, _INNER_FOLDS)  # the sides are mixed in time
+            yield from ((name, train & ~fold, test & fold) for fold in folds if (test & fold).any())
+        elif scheme.kind == "fixed":
             yield name, train, test
         else:
             groups = np.asarray(design.groups)
             yield from (
                 (name, train & (groups != group), test & (groups == group)) for group in np.unique(groups[test])
             )
+
+
+def _changes(mask: np.ndarray, order: Order) -> int:
+    return int(np.count_nonzero(np.diff(mask[np.argsort(order.positions, kind="stable")])))
 
 
 def _with_new_values(sides: list[Sides], design: Design, rng: np.random.Generator) -> list[Sides]:

@@ -10,9 +10,10 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from dt_core.data.dataset import complete_column
+from dt_core.data.dataset import column, complete_column
 from dt_core.data.parts import Part
 from dt_core.errors import DesignError, located
+from dt_core.job.rules import named_groups
 from dt_core.job.schema import Settings
 from dt_core.names import as_list
 from dt_core.splits.evidence import (
@@ -22,6 +23,7 @@ from dt_core.splits.evidence import (
     codes_of_pairs,
     is_constant_within,
     means_by,
+    ranks_within,
     whitened,
 )
 from dt_core.splits.labelled import ALIKE, Labelled
@@ -31,6 +33,7 @@ from dt_core.splits.roles import Finding, Roles, Units
 TIME = "time"  # in `test_on_same`
 _PREDICTS = 2.9  # z; with the test of likeness, sound designs are almost never touched
 _FEWEST_TO_HOLD_OUT, _FEWEST_COMBINED, _MOST_COMBINED, _FEWEST_GRADES = 3, 8, 6, 5
+_FEWEST_BY_TARGET, _PLACES = 12, 8
 _STIMULI = re.compile("stim|item|image|picture|word|exemplar", re.I)
 
 
@@ -43,6 +46,7 @@ def find_roles(
         same = [_named(part, name) for name in accepted if name != TIME or name in part.attributes]
     with located("analysis.test_on_new"):
         new = _named(part, settings["test_on_new"]) if "test_on_new" in settings else None
+    same = [units for units in same if not new or units.name != new.name]
     settled = [name for units in (*same, new, groups) if units for name in units.attributes]
     search = _Search(samples, roles, {name.casefold() for name in (*settled, *handled, samples.target.name)})
     roles = replace(
@@ -50,7 +54,7 @@ def find_roles(
     )
     if groups is None and new:
         roles, groups = replace(roles, whole=new, new=None), new
-    independent = groups is None and settings.get("group_by", "") is None
+    independent = (groups is None or "train_on" in settings) and settings.get("group_by", "") is None
     may_regroup = "train_on" not in settings and (groups is None or groups is new)
     roles, groups = search.units(roles, groups, may_regroup=may_regroup, only_warn=independent)
     if groups is None and not independent:
@@ -61,8 +65,11 @@ def find_roles(
             roles = found if groups else roles
     if groups and "permutations" in settings:
         roles = search.inner(roles, groups)
-    if TIME not in accepted and "train_on" not in settings:
-        roles = find_order(samples, roles, groups, only_warn=independent)
+    if TIME not in accepted:
+        only_sides = "train_on" in settings and not named_groups(settings)
+        roles = find_order(samples, roles, None if only_sides else groups, only_warn=independent)
+        if groups and not (only_sides or roles.recurring or roles.new):
+            roles = search.places(roles, groups)
     return roles
 
 
@@ -105,15 +112,36 @@ class _Search:
                     starts = missing & ~np.r_[False, missing[:-1]]
                     codes = np.where(missing, codes.max() + np.cumsum(starts), codes)
                 found.append(Units((name,), codes))
-        return list(filter(self._could_matter, found))
+        return list(filter(self._could_matter, [*found, *self._by_target()]))
+
+    def _by_target(self) -> Iterator[Units]:
+        """Irregular values that each come many times belong to animals or people, even if no attribute names those."""
+        if self._samples.target.is_categorical:
+            return
+        values, codes = np.unique(self._labels, return_inverse=True)
+        if (
+            _FEWEST_BY_TARGET <= len(values) <= len(codes) / 2
+            and len(np.unique(np.diff(values).round(6))) > len(values) / 2
+        ):
+            name = str(column(self._attributes, self._samples.target.name).name)
+            if not any(
+                is_constant_within(self._labels, pd.factorize(own, use_na_sentinel=False)[0])
+                and own.nunique() <= len(codes) / 2
+                for key, own in self._attributes.items()
+                if key != name
+            ):
+                yield Units((name,), codes)
 
     def _combined(self) -> Iterator[Units]:
-        """Scan 1 of one animal is not scan 1 of another."""
+        """Scan 1 of one animal is not scan 1 of another. Those that are contiguous are found as neighbours in time."""
         few = sorted(self._single, key=lambda units: units.count)[:_MOST_COMBINED]
         for first, second in combinations(few, 2):
             if 2 * max(first.count, second.count) <= len(self._labels) / 2:
                 both = Units(first.attributes + second.attributes, codes_of_pairs(first.codes, second.codes))
-                if max(first.count, second.count, _FEWEST_COMBINED - 1) < both.count <= len(self._labels) / 2:
+                if (
+                    max(first.count, second.count, _FEWEST_COMBINED - 1) < both.count <= len(self._labels) / 2
+                    and not both.is_contiguous
+                ):
                     yield both
 
     def _could_matter(self, units: Units) -> bool:
@@ -137,7 +165,7 @@ class _Search:
                 )
                 return roles.noting(Finding(evidence, z, advice, is_warning=True)), None
             if may_regroup and holds_groups and self._can_be_held_out(units):
-                finding = Finding(evidence, z, f"Splits and permutations keep each {units.name} whole.")
+                finding = Finding(evidence, z, f"Splits keep each {units.name} whole.")
                 limits = tuple(each for each in roles.findings if each.is_warning)
                 roles, groups = replace(roles, whole=units, findings=(*limits, finding)), units
             elif fixes_label and not holds_groups and not self._were_recorded_together(units):
@@ -166,8 +194,7 @@ class _Search:
         if _STIMULI.search(units.name):
             return False
         in_path = any(f"{name}=" in self._samples.part.files.names[0] for name in units.attributes)
-        n_stretches = 1 + int(np.count_nonzero(np.diff(units.codes)))
-        return in_path or units.name in self._hints.groupings or n_stretches <= 1.1 * units.count
+        return in_path or units.name in self._hints.groupings or units.is_contiguous
 
     def leak(self, units: Units, groups: Units | None) -> float:
         """How alike a unit's samples in different groups are, if they also share their labels; or else 0."""
@@ -196,8 +223,10 @@ class _Search:
 
     def _grades(self, units: Units) -> list[np.ndarray]:
         """Equal ages or reaction times are no unit, even if the features follow them smoothly."""
+        if len(units.attributes) != 1:
+            return []
         values = self._attributes[units.attributes[0]]
-        if len(units.attributes) > 1 or units.count < _FEWEST_GRADES or values.dtype.kind not in "iuf":
+        if units.count < _FEWEST_GRADES or values.dtype.kind not in "iuf":
             return []
         centred = (values - values.mean()).fillna(0).to_numpy(float)
         return [centred, centred**2] if units.count >= 2 * _FEWEST_GRADES else [centred]
@@ -222,12 +251,26 @@ class _Search:
         """With only a few units, even a perfect balance is no surprise to the test."""
         return bool(np.abs(means_by(self._samples.whitened, units.codes)).max(initial=0) < 1e-9)
 
+    def places(self, roles: Roles, groups: Units) -> Roles:
+        """If every run has its classes in one order, whatever changes in the course of a run can be decoded."""
+        sizes = np.bincount(groups.codes)
+        if sizes.min() < _PLACES or is_constant_within(self._labels, groups.codes):
+            return roles
+        places = ranks_within(groups.codes) * _PLACES // sizes[groups.codes]
+        if z := self.leak(Units((), places), groups):
+            evidence = (
+                f"{self._samples.target.name} comes in much the same order in each {groups.name}, and samples at the "
+                "same point are alike"
+            )
+            advice = "Any drift that they share could be decoded. Only a varied order can rule that out."
+            return roles.noting(Finding(evidence, z, advice, is_warning=True))
+        return roles
+
     def inner(self, roles: Roles, groups: Units) -> Roles:
         """Those that are adjacent are found by the permutations themselves, as blocks."""
         for units in self._single:
             cells = Units(units.attributes, codes_of_pairs(groups.codes, units.codes))
-            is_scattered = 1 + np.count_nonzero(np.diff(cells.codes)) > 1.1 * cells.count
-            if not (is_scattered and is_constant_within(self._labels, cells.codes)):
+            if cells.is_contiguous or not is_constant_within(self._labels, cells.codes):
                 continue
             if is_constant_within(self._labels, groups.codes) or cells.count > len(self._labels) / 1.5:
                 continue

@@ -79,6 +79,15 @@ def iteration_score(metric: str, folds: Sequence[Tested]) -> np.ndarray:
     return {"accuracy": metrics.accuracy, "r2": metrics.r2, "mae": metrics.mae}[metric](true, predicted)
 
 
+def why_undefined(metric: str) -> str:
+    reasons = {
+        "auc": 'it is computed within each fold, and no test set has every class. "kfold" gives larger test sets',
+        "pearson_r": 'it is computed within each fold, whose test samples must vary. "kfold" gives larger test sets',
+        "balanced_accuracy": "some class was never tested",
+    }
+    return f"Some {metric} is NA: {reasons.get(metric, 'the tested values do not vary')}."
+
+
 def metric_name(metric: str) -> str:
     return _METRIC_NAMES.get(metric, metric.replace("_", " "))
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from dt_core.data.dataset import Dataset, column
 from dt_core.data.parts import Part
-from dt_core.errors import listing, log
+from dt_core.errors import listing, log, note
 from dt_core.job.schema import Settings
 from dt_core.outputs.wording import in_words
 from dt_core.seeds import generator
@@ -44,7 +44,7 @@ class Average(PrepareStep):
             mean[...] = dataset.samples[rows].mean(axis=0, dtype=float)
         values = dataset.attributes.groupby(scope, dropna=False).nunique(dropna=False).max()
         if (values > 1).any():
-            log.info('Averaging drops %s. To select on one, add it to "by".', listing(values.index[values > 1]))
+            note(f'Averaging drops {listing(values.index[values > 1])}. To select on one, add it to "by".')
         attributes = dataset.attributes.drop(columns=values.index[values > 1]).iloc[[rows[0] for rows in groups]]
         counts = pd.Series(map(len, drawn), attributes.index)
         return replace(dataset, samples=samples, attributes=attributes, n_averaged=counts)

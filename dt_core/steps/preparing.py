@@ -30,6 +30,10 @@ class PrepareStep(Choice, ABC):
     def apply(self, dataset: Dataset, file_fields: Sequence[str]) -> Dataset:
         """`file_fields` are the attributes that tell recordings apart."""
 
+    def before_joining(self, datasets: list[Dataset]) -> list[Dataset]:
+        """For a step that can make files alike which could not otherwise be joined."""
+        return datasets
+
     def adapted(self, used: Sequence[tuple[Part, Target]]) -> Settings:
         """Keys that the job left out, and that must be set for the samples that are used and their target."""
         return {}
@@ -55,6 +59,12 @@ def prepare(steps: Sequence[PrepareStep], dataset: Dataset, file_fields: Sequenc
         with located(f"data.prepare.{number}"):
             dataset = step.apply(dataset, file_fields)
     return dataset
+
+
+def lined_up(steps: Sequence[PrepareStep], datasets: list[Dataset]) -> list[Dataset]:
+    for step in steps:
+        datasets = step.before_joining(datasets)
+    return datasets
 
 
 def float_type(samples: np.ndarray) -> np.dtype:

@@ -50,5 +50,25 @@ class Resample(PrepareStep):
         times = times[0] + np.arange(samples.shape[axis]) * interval / float(ratio)
         return replace(dataset, samples=samples, axes=replace(dataset.axes, times=times))
 
+    def before_joining(self, datasets: list[Dataset]) -> list[Dataset]:
+        """Files of different rates start a fraction of a sample apart, so each is also moved onto the first's times."""
+        from scipy.interpolate import make_interp_spline
+
+        if len({len(time_axis(dataset)[1]) for dataset in datasets}) == 1:
+            return datasets
+        datasets = [self.apply(dataset, ()) for dataset in datasets]
+        every = [time_axis(dataset)[1] for dataset in datasets]
+        if max(np.ptp([times[end] for times in every]) for end in (0, -1)) > 1.5 / self["hz"]:
+            return datasets  # their windows differ, which joining reports
+        shared, moved = every[0][: min(map(len, every))], []
+        for dataset in datasets:
+            axis, times = time_axis(dataset)
+            weights = make_interp_spline(times, np.eye(len(times)), min(3, len(times) - 1))(shared)
+            samples = np.moveaxis(
+                np.tensordot(dataset.samples, weights.T.astype(dataset.samples.dtype), (axis, 0)), -1, axis
+            )
+            moved.append(replace(dataset, samples=samples, axes=replace(dataset.axes, times=shared)))
+        return moved
+
     def phrase(self) -> str:
         return f"resampled to {self['hz']} Hz"

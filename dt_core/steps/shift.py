@@ -7,7 +7,7 @@ import numpy as np
 
 from dt_core.data.dataset import Dataset, column
 from dt_core.data.parts import Part
-from dt_core.errors import InputError, listing, log
+from dt_core.errors import InputError, listing, note
 from dt_core.job.schema import Settings
 from dt_core.splits.targets import Target
 from dt_core.steps.preparing import WITHIN, PrepareStep, rows_by_scope, scope_of
@@ -37,7 +37,7 @@ class Shift(PrepareStep):
             raise InputError('shift needs the seconds between volumes. Give "tr" in this step.')
         lag = int(self["seconds"] / tr + 0.5)
         if abs(lag * tr - self["seconds"]) > 1e-3:
-            log.info("A shift of %g s is rounded to %d volumes, or %g s.", self["seconds"], lag, lag * tr)
+            note(f"A shift of {self['seconds']:g} s is rounded to {lag} volumes, or {lag * tr:g} s.")
         runs = rows_by_scope(dataset.attributes, scope)
         if min(map(len, runs)) <= lag:
             raise InputError(f"a shift of {lag} volumes leaves nothing of a run of {min(map(len, runs))}.")
@@ -46,9 +46,7 @@ class Shift(PrepareStep):
         attributes = dataset.attributes.iloc[earlier].set_axis(dataset.attributes.index[later])
         kept = [column(dataset.attributes, name) for name in self.get("keep", _measures(dataset))]
         if kept:
-            log.info(
-                "The shift leaves %s with the volumes that they were measured at.", listing(each.name for each in kept)
-            )
+            note(f"The shift leaves {listing(each.name for each in kept)} with the volumes that they were measured at.")
         for values in kept:
             attributes[values.name] = values.array[later]
         names = tuple(str(values.name) for values in kept)

@@ -42,7 +42,7 @@ def test_mat_with_a_struct_cells_doubles_and_trials_last(oned_as):
     [
         ({"x": SAMPLES, "y": SAMPLES, **ATTRIBUTES}, {}, "could be any of x, y"),
         ({"x": np.ones((4, 9, 4))}, {}, "axis 0 or 2"),
-        ({"x": np.eye(12), **ATTRIBUTES}, {}, "axis 0 or 1"),
+        ({"x": np.tri(12), **ATTRIBUTES}, {}, "axis 0 or 1"),
         ({"x": SAMPLES, "category": np.arange(11)}, {"attributes": "category"}, "has 11 values, but there are 12"),
         ({"x": SAMPLES, "category": np.array([{}] * 12)}, {}, "Python objects"),
         ({"x": SAMPLES * 1j}, {"samples": "x"}, "complex"),

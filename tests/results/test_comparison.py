@@ -50,7 +50,7 @@ def test_compare_takes_files_and_stems_and_refuses_other_test_sets(command):
     status, text = command("compare", "results/a_summary.tsv", "results/b")
     assert status == 0 and "corrected t over splits" in text
     status, text = command("compare", "results")
-    assert status == 2 and "a and c, b and c were not tested on the same samples" in text
+    assert status == 2 and all(f"{name} and c were not tested on the same samples" in text for name in "ab")
     assert command("compare", "results/a", "results/x")[0] == 2
 
 

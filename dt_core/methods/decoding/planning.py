@@ -49,6 +49,10 @@ def make_plan(spec: AnalysisSpec, settings: Settings) -> DecodingPlan:
     inputs = []
     if model.is_network:
         inputs = list(dict.fromkeys(InputSpec.of(loop.model_layout(pipelines[0])) for loop in loops))
+        if loops[0].design.group_by and all(
+            name.casefold() in map(str.casefold, loops[0].roles.subjects) for name in loops[0].design.group_by
+        ):
+            inputs = [replace(each, across_subjects=True) for each in inputs]
         pipelines = pipelines_of(spec, settings, first, per, inputs)
     problems = {
         (pipeline, InputSpec.of(layout) if inputs else layout.n_features, loop.design.target.unnamed()): layout
@@ -72,7 +76,16 @@ def make_plan(spec: AnalysisSpec, settings: Settings) -> DecodingPlan:
     decoder = Decoder(job, [settings["metric"], *others], pipelines, origin)
     name = spec.model.get("architecture") or model_name(job["model"])
     plan = DecodingPlan(
-        spec.name, job, loops, decoder.metrics, name, decoder, target, layers[0], excluded=tuple(map(str, faults))
+        spec.name,
+        job,
+        loops,
+        decoder.metrics,
+        name,
+        decoder,
+        target,
+        layers[0],
+        excluded=tuple(map(str, faults)),
+        reading_notes=spec.data.notes(),
     )
     return _with_network_parts(spec, plan, inputs) if model.is_network else plan
 

@@ -99,7 +99,16 @@ class DecodingReport(Report):
     def _model_in_words(self, cite: Citations) -> str:
         model, words, reference, details = self.data.job["model"], self.model_name, PAPERS.get(self.model_name), ""
         for role in model.keys() & CATALOGUE.keys():
-            words, details = model_name(model), in_words(model[role]["params"])
+            words, details = (
+                model_name(model),
+                in_words(
+                    {
+                        key: value
+                        for key, value in model[role]["params"].items()
+                        if role == "classifier" or value != AUTO
+                    }
+                ),
+            )
             if entry := CATALOGUE[role].get(words):
                 words, reference = entry.words, entry.reference
         if "layers" in model:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from dt_core.data.dataset import complete_column
 from dt_core.data.parts import Layout
 from dt_core.errors import located
 from dt_core.job.schema import Settings
+from dt_core.machine import require_room
 from dt_core.methods.decoding.pipelines import Pipeline
 from dt_core.models.estimator import InitialWeights
 from dt_core.names import as_list
@@ -69,15 +71,20 @@ def lay_out_decoding(index: int, subset: Subset, settings: Settings, pipelines: 
             _pseudo_trial_cells(loop, settings),
             regions_of(subset.atlases[""], part.layout)[0] if subset.atlases and loop.places is None else None,
         )
-        splits, roles = [split for folds in loop.splits for split in folds], loop.roles
+        splits, roles = loop.splits[0], loop.roles
         matched = {name for step in steps if step.matches for name in step.confounds}
         is_linear = all(pipeline.estimator.is_linear for pipeline in pipelines)
         for step in {repr(step): step for step in steps}.values():
             is_safe = is_linear or matched.issuperset(step.confounds)
             for warning in step.check_design(loop.design, splits, inputs, is_linear=is_safe):
                 roles = roles.noting(Finding(warning, np.nan, "", is_warning=True))
+    for pipeline in pipelines:
+        size = len(loop.design.labels) * pipeline.estimator.bytes_per_sample(loop.design.target)
+        require_room(
+            size, f"this model of {loop.design.target.n_outputs:,} classes", 'Use "ridge", "LDA" or "LinearSVM".'
+        )
     if (size := max(step.trials_per_sample for step in steps)) > 1:
-        for split in splits:
+        for split in chain(*loop.splits):
             check_split(split, loop.design, size, inputs.cells)
     with located("analysis.tune"):
         for split in loop.splits[0] if len(pipelines) > 1 else ():

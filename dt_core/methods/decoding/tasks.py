@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, count
 from typing import ClassVar
@@ -138,7 +138,7 @@ class NullTask(Task):
 
 def batches_by_splits(
     loop: SubAnalysis, iteration: int, label_sets: np.ndarray
-) -> Iterator[tuple[list[Split], np.ndarray]]:
+) -> Iterator[tuple[Sequence[Split], np.ndarray]]:
     """Label sets that get the same splits. One that leaves a class out of training gets no score."""
     batches = {b"": (loop.splits[iteration], list(range(len(label_sets))))}
     if loop.scheme.depends_on_labels:
@@ -159,7 +159,7 @@ def batches_by_splits(
 
 
 def _test_all(
-    cv: CrossValidation, iteration: int, splits: list[Split], label_sets: np.ndarray, warnings: Counter[str]
+    cv: CrossValidation, iteration: int, splits: Sequence[Split], label_sets: np.ndarray, warnings: Counter[str]
 ) -> Iterator[tuple[int | slice, list[Tested]]]:
     """Every fold's predictions, for all the label sets at once or for each in turn."""
     together = []

@@ -37,4 +37,7 @@ def _has_the_plan_s_axes(plan: DecodingPlan, store: Store, name: str) -> bool:
     if record is None:
         return False
     with zipfile.ZipFile(io.BytesIO(record.archive.tobytes())) as archive:
-        return json.loads(archive.read(DESCRIPTION))["axes"] == described_axes(plan.loops[record.loop].part.layout)
+        saved = json.loads(archive.read(DESCRIPTION))["axes"]
+    return saved == {
+        key: value for key, value in described_axes(plan.loops[record.loop].part.layout).items() if key != "form_codes"
+    }

@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from dt_core.compiling import compiler
 from dt_core.methods.deconvolution.timeline import SAME_TIME, Windows
 
-_compiled = njit(cache=True, nogil=True, error_model="numpy")
+_compiled = compiler()
 
 
 @_compiled

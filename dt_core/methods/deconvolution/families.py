@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -56,7 +56,7 @@ def _normal(t: np.ndarray, mu: np.ndarray, sigma: np.ndarray) -> np.ndarray:
     return np.exp(-(((t - mu) / sigma) ** 2) / 2 - log_ndtr(mu / sigma)) / (sigma * np.sqrt(2 * np.pi))
 
 
-def _hrf(t: np.ndarray, *values: np.ndarray) -> np.ndarray:
+def _hrf(t: np.ndarray, *values: Any) -> np.ndarray:
     return (_gamma(t, values[0], values[1]) - values[2] * _gamma(t, values[3], values[4])) / (1 - values[2])
 
 
@@ -79,6 +79,24 @@ PARAMETRIC: dict[str, tuple[Callable[..., np.ndarray], dict[str, Parameter]]] = 
             "alpha_undershoot": Parameter(16, low=1, prior_sd=0.7),
             "beta_undershoot": _HRF_BETA,
         },
+    ),
+}
+# The cdr package's simpler forms of it, which tie some of its parameters.
+_MAIN, _, _SHARE, _UNDERSHOOT, _ = PARAMETRIC["HRF"][1].values()
+PARAMETRIC |= {
+    "HRFSingleGamma": (_gamma, {"alpha": _MAIN, "beta": _HRF_BETA}),
+    "HRFDoubleGamma1": (lambda t, beta: _hrf(t, 6, beta, 1 / 6, 16, beta), {"beta": _HRF_BETA}),
+    "HRFDoubleGamma2": (
+        lambda t, alpha, beta: _hrf(t, alpha, beta, 1 / 6, alpha + 10, beta),
+        {"alpha": _MAIN, "beta": _HRF_BETA},
+    ),
+    "HRFDoubleGamma3": (
+        lambda t, alpha, beta, c: _hrf(t, alpha, beta, c, alpha + 10, beta),
+        {"alpha": _MAIN, "beta": _HRF_BETA, "c": _SHARE},
+    ),
+    "HRFDoubleGamma4": (
+        lambda t, main, undershoot, beta, c: _hrf(t, main, beta, c, undershoot, beta),
+        {"alpha_main": _MAIN, "alpha_undershoot": _UNDERSHOOT, "beta": _HRF_BETA, "c": _SHARE},
     ),
 }
 # The options of the other families: default, least and most.

@@ -12,7 +12,9 @@ from dt_core.methods.deconvolution.families import FREE_FORM, PARAMETRIC, Parame
 RATE = "rate"
 TRANSFORMS = ("z", "c", "s", "log", "log1p", "factor")
 MAX_TERMS, MAX_DEPTH = 1000, 20
-_TOKEN = re.compile(r"(?P<name>[^\W\d][\w.]*|`[^`]+`)|(?P<number>-?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?)|\S")
+_TOKEN = re.compile(
+    r"(?P<name>[^\W\d][\w.]*|`[^`]+`)|(?P<number>-?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?)|\*\*|\S"
+)
 _TRUTH = {"T": True, "TRUE": True, "F": False, "FALSE": False}
 
 
@@ -32,6 +34,17 @@ class Kernel:
     trainable: tuple[str, ...] = ()
     irf_id: str = ""
     random_shape: bool = field(default=True, compare=False)
+
+    def __str__(self) -> str:
+        """What is fixed and what is fitted."""
+        if self.family not in PARAMETRIC:
+            return f"{self.family}, a free shape"
+        fixed = {name: value for name, value in self.given if name not in self.trainable}
+        parts = [
+            f"{name} fixed at {fixed[name]:g}" if name in fixed else f"{name} fitted"
+            for name in PARAMETRIC[self.family][1]
+        ]
+        return f"{self.family}, with {', '.join(parts)}"
 
     def option(self, name: str) -> int:
         return int(dict(self.given).get(name, FREE_FORM[self.family][name][0]))
@@ -148,9 +161,17 @@ class _Parser:
         return terms
 
     def _multiplied(self, *, inside: bool) -> list[Product]:
-        terms = self._factor(inside=inside)
+        terms = self._raised(inside=inside)
         while self._takes(":"):
-            terms = self._products(terms, self._factor(inside=inside))
+            terms = self._products(terms, self._raised(inside=inside))
+        return terms
+
+    def _raised(self, *, inside: bool) -> list[Product]:
+        """`(a + b)**2` is each term, and the interaction of each two."""
+        terms = base = self._factor(inside=inside)
+        if self._takes("**") or self._takes("^"):
+            for _ in range(int(self._number(1, MAX_DEPTH)) - 1):
+                terms = self._limited(_distinct([*terms, *self._products(terms, base)]))
         return terms
 
     def _products(self, terms: list[Product], others: list[Product]) -> list[Product]:
@@ -170,8 +191,13 @@ class _Parser:
             self._place += 2
             predictors = _distinct(self._sum(inside=True))
             self._expect(",", "a comma and a family, as in C(a, Gamma())")
-            kernel = self._kernel()
-            terms = [(Convolution(tuple(variables_of(predictor)), kernel),) for predictor in predictors]
+            if self._takes("DiracDelta"):  # no spread in time
+                self._expect("(")
+                self._expect(")")
+                terms = predictors
+            else:
+                kernel = self._kernel()
+                terms = [(Convolution(tuple(variables_of(predictor)), kernel),) for predictor in predictors]
         else:
             return [(self._variable(),)]
         self._expect(")")
@@ -180,9 +206,9 @@ class _Parser:
     def _variable(self) -> Variable:
         transforms = []
         while self._peek(1) == "(" and self._tokens[self._place][1] == "name":
-            if self._peek() not in TRANSFORMS:
+            if self._peek().removesuffix(".") not in TRANSFORMS:  # cdr writes z.(a)
                 self._fail(str(unknown("transform", self._peek(), TRANSFORMS)))
-            transforms.append(self._next())
+            transforms.append(self._next().removesuffix("."))
             self._next()
         if len(transforms) > MAX_DEPTH or ("factor" in transforms and len(transforms) > 1):
             self._fail(f"transforms may nest {MAX_DEPTH} deep, and factor() not at all.")
@@ -194,10 +220,13 @@ class _Parser:
 
     def _kernel(self) -> Kernel:
         start, families = self._place, {name.casefold(): name for name in (*PARAMETRIC, *FREE_FORM)}
+        families["hrfdoublegamma5"] = "HRF"
         if self._peek().casefold() not in families:
             self._fail(str(unknown("family", self._peek(), families.values())))
         family = families[self._next().casefold()]
         known = list(FREE_FORM[family] if family in FREE_FORM else PARAMETRIC[family][1])
+        if family == "Normal":
+            known.append("sigma2")
         given, trainable, irf_id, random_shape = {}, [], "", True
         self._expect("(")
         while not self._takes(")"):
@@ -217,6 +246,9 @@ class _Parser:
                 given[option] = self._number(*FREE_FORM.get(family, {}).get(option, ())[1:])
             if self._peek() != ")":
                 self._expect(",", '"," or ")"')
+        if "sigma2" in given:  # a variance
+            given["sigma"] = max(given.pop("sigma2"), 0) ** 0.5
+        trainable = [name.replace("sigma2", "sigma") for name in trainable]
         try:
             if family in PARAMETRIC:
                 ParametricShape(family, given, tuple(trainable), zero_lags=False)

@@ -61,7 +61,7 @@ class Inputs:
             16 * response_gap,
             min(8, 64 * response_gap),
             4 * event_gap,
-            32 if "HRF" in families else 0,
+            32 if any(family.startswith("HRF") for family in families) else 0,
             min(16, 256 * response_gap) if families else 0,
         )
         return min(wanted or np.inf, self.timeline.longest_lag(self.train, self.spec.history_length)) or 1.0

@@ -51,7 +51,16 @@ class Deconvolution(Method[DeconvolutionPlan]):
         loops = plan_each(subsets, settings, partial(lay_out_timeline, settings=settings, spec=model), faults)
         metrics = sorted(_METRICS, key=lambda metric: metric != settings["metric"])
         job = spec.job(spec.model, settings)
-        return DeconvolutionPlan(spec.name, job, loops, metrics, self.name, model, excluded=tuple(map(str, faults)))
+        return DeconvolutionPlan(
+            spec.name,
+            job,
+            loops,
+            metrics,
+            self.name,
+            model,
+            excluded=tuple(map(str, faults)),
+            reading_notes=spec.data.notes(),
+        )
 
     def result(self, spec: AnalysisSpec, plan: DeconvolutionPlan, records: list[Any]) -> DeconvolutionResult:
         return DeconvolutionResult(plan, records, spec.inputs())

@@ -46,6 +46,9 @@ class DeconvolutionPlan(Plan[TimedSubAnalysis]):
         response_gap, event_gap = first.timeline.usual_gaps(np.arange(len(first.timeline.times)))
         yield f"  Usual gaps: {event_gap:.3g} s between events, {response_gap:.3g} s between responses"
         yield f"  Model: {self.job['model']['formula']} ({self.job['model']['distribution']})"
+        yield from (
+            f"  Shape: {kernel}" for kernel in dict.fromkeys(each.kernel for each in self.spec.formula.convolutions())
+        )
         yield f"  Splits: {settings['xval_type']}, by {first.design.grouped_by or 'selection'}"
         again = f", each again without {listing(settings['ablate'])}" if settings.get("ablate") else ""
         yield f"  Fits: {self.n_fits}{again}; and one to all responses"

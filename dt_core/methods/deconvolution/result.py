@@ -16,7 +16,7 @@ from dt_core.methods.deconvolution.plan import DeconvolutionPlan
 from dt_core.methods.deconvolution.report import DeconvolutionReport
 from dt_core.methods.deconvolution.subanalysis import TimedSubAnalysis
 from dt_core.methods.deconvolution.tasks import FoldRecord, WholeRecord
-from dt_core.results.comparison import PairedScores
+from dt_core.results.comparison import PairedScores, subjects_of
 from dt_core.results.result import Result
 from dt_core.results.summary import Score, by_loop, summary_table
 from dt_core.seeds import generator
@@ -144,7 +144,7 @@ class DeconvolutionResult(Result[DeconvolutionPlan]):
             {"columns": score.columns, "value": score.value, "paired": score.by_unit[0].tolist(), "test_to_train": None}
             for score in self._likelihoods
         ]
-        return PairedScores(self.name, "log_likelihood", digest.hexdigest(), rows)
+        return PairedScores(self.name, "log_likelihood", digest.hexdigest(), rows, subjects=subjects_of(self._plan))
 
     @property
     def _likelihoods(self) -> list[_ResponseScore]:

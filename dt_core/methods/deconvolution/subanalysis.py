@@ -7,6 +7,7 @@ import numpy as np
 from dt_core.errors import InputError, listing, located
 from dt_core.job.rules import named_groups
 from dt_core.job.schema import Settings
+from dt_core.machine import require_room
 from dt_core.methods.deconvolution.columns import Encoder
 from dt_core.methods.deconvolution.inputs import Inputs
 from dt_core.methods.deconvolution.spec import DeconvolutionSpec
@@ -38,7 +39,13 @@ def lay_out_timeline(index: int, subset: Subset, settings: Settings, spec: Decon
     loop = replace(lay_out(index, subset, settings), part=part)
     if loop.design.groups is not None and loop.design.grouped_by != _OWN_GROUPS:
         units = loop.design.groups
-    Inputs(spec, timeline, loop.design.trainable, Encoder()).check()
+    inputs = Inputs(spec, timeline, loop.design.trainable, Encoder())
+    kernels = [each.kernel for each in spec.formula.convolutions()]
+    bases = max((kernel.option("bases") for kernel in kernels if kernel.family in ("LCG", "Spline")), default=0)
+    width = inputs.predictors.shape[1]
+    n_values = len(timeline.times) * width * max(bases, 32) + 4 * (width * max(bases, 4)) ** 2
+    require_room(8 * n_values, f"a formula with {width:,} curves", "Use fewer predictors, levels or bases.")
+    inputs.check()
     return TimedSubAnalysis(**vars(loop), timeline=timeline, units=units)
 
 

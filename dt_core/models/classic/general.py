@@ -14,6 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 from dt_core.errors import InputError
 from dt_core.models.estimator import Estimator, Fitted, Prediction, TrainingData, two_class_scores
 from dt_core.models.fold import Fold
+from dt_core.splits.targets import Target
 
 
 class SklearnEstimator(Estimator):
@@ -37,6 +38,9 @@ class SklearnEstimator(Estimator):
         elif isinstance(template, SVC | LinearSVC | NuSVC) or not self.takes_weights:
             self.auto_balance = "undersample"
         self._unseeded = [key for key, value in params.items() if key.endswith("random_state") and value is None]
+
+    def bytes_per_sample(self, target: Target) -> int:
+        return 12 * target.n_outputs**2 if isinstance(self._template, SVC | NuSVC) else 0
 
     def fit(self, data: TrainingData) -> Fitted:
         estimator = clone(self._template).set_params(**dict.fromkeys(self._unseeded, data.seed))

@@ -1,14 +1,14 @@
 """Both SVMs on many small kernels, in compiled code: the inner loop of a searchlight."""
 
 import numpy as np
-from numba import njit
 
+from dt_core.compiling import compiler
 from dt_core.models.classic.smo import solve_label_sets
 
 _MOST_SWEEPS, _PLAIN_SWEEPS = 50_000, 40
 _OVERSHOOT = 1.4  # successive over-relaxation
 _VECTOR = 32
-_compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+_compiled = compiler(fastmath={"contract"})
 
 
 Kernels = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # per place: dot products, sums, a shift and a gain

@@ -6,10 +6,11 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from dt_core.compiling import compiler
 
 _VALUES_PER_SHARE, _MOST_SHARES = 2**23, 16
-_compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+_compiled = compiler(fastmath={"reassoc", "contract"})
 
 
 class Sweeper:

@@ -7,13 +7,14 @@ gain (Fan, Chen & Lin 2005), and the stopping rule is libsvm's, so `tol` means w
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from dt_core.compiling import compiler
 
 _MOST_STEPS_PER_SAMPLE = 20_000
 _FLAT = 1e-12
 _PLACE_BITS, _ALL_BUT_SIGN, _NO_KEY = 2**20 - 1, 2**63 - 1, -(2**63)
 # Left unsaid, fastmath would come from whichever caller is compiled first, and the last digits with it.
-_compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath=False)
+_compiled = compiler(fastmath=False)
 
 
 @_compiled

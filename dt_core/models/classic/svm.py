@@ -8,6 +8,7 @@ from dt_core.machine import row_blocks
 from dt_core.models.classic.interior_point import solve_primal
 from dt_core.models.classic.rules import MAX_KERNEL_BYTES, KernelRule, LinearRule, class_pairs, label_set_predictions
 from dt_core.models.estimator import Estimator, Fitted, Prediction, TrainingData
+from dt_core.splits.targets import Target
 
 UNCONVERGED = "The SVM did not converge. Scale the data, or lower C."
 MOST_IN_A_SMALL_PAIR = 300  # samples; the dual solver is done with so few before the primal one has started
@@ -23,6 +24,9 @@ class Svm(Estimator):
     auto_balance = "undersample"
     is_linear = True
     shares_work = True
+
+    def bytes_per_sample(self, target: Target) -> int:
+        return 24 * target.n_outputs**2  # it has a model and a vote for each pair of classes
 
     def fit(self, data: TrainingData) -> Fitted:
         if self._is_tall(data):

@@ -57,6 +57,7 @@ class Engine:
         trainable, fixed, optimizer_state = state
         batch = self._augment(batch[0], batch[1], batch[2], seed.astype(jnp.uint32))
         gradients, (_, fixed, totals) = jax.grad(self._loss, has_aux=True)(trainable, fixed, batch, True)
+        gradients = jax.tree.map(self._optimizer.scale_loss, gradients)  # which the optimiser undoes
         trainable, optimizer_state = self._optimizer.stateless_apply(optimizer_state, gradients, trainable)
         return (trainable, fixed, optimizer_state), totals
 
@@ -102,6 +103,14 @@ class Engine:
         values = dict(zip(map(id, self._model.variables), map(keras.ops.convert_to_tensor, state), strict=True))
         self._trainable = [values[id(variable)] for variable in self._model.trainable_variables]
         self._fixed = [values[id(variable)] for variable in self._model.non_trainable_variables]
+
+    def finish(self) -> None:
+        """With `use_ema`, the weights become their moving average."""
+        if self._optimizer.use_ema:
+            variables = self._model.trainable_variables
+            with keras.StatelessScope(zip(self._optimizer.variables, self._optimizer_state, strict=True)) as scope:
+                self._optimizer.finalize_variable_values(variables)
+            self._trainable = [scope.get_current_value(variable) for variable in variables]
 
     def reset_optimizer(self) -> None:
         self._optimizer_state = self._fresh_optimizer

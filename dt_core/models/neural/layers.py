@@ -1,6 +1,7 @@
 """Builds a Keras model from a job's list of layers, and says which layer is wrong when it cannot."""
 
 import inspect
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -28,6 +29,7 @@ from dt_core.models.neural.paired import EMBEDDING_WIDTH
 from dt_core.names import as_list
 from dt_core.splits.targets import Classes, Target
 
+MAX_WEIGHTS = 500_000_000
 _INPUT = "input"  # its name in a graph
 _NOT_ARGUMENTS = ("layer_type", "comment", "input_shape", "inputs")
 _ARGUMENTS_OF_ALL = ("name", "dtype", "trainable", "activity_regularizer")
@@ -149,7 +151,7 @@ def build_network(layers: Sequence[LayerSpec], input_spec: InputSpec, data_forma
             f"model.layers.0: the input shape is given as {stated}, but each sample is {shape_text(shape)}. "
             "Leave it out, or add a Reshape layer."
         )
-    flows = {-1: keras.Input(shape)}
+    flows, n_weights = {-1: keras.Input(shape)}, 0
     for place, (spec, sources) in enumerate(zip(layers, _sources(layers), strict=True)):
         fed = [flows[source] for source in sources]
         if _is_input(spec):
@@ -160,6 +162,12 @@ def build_network(layers: Sequence[LayerSpec], input_spec: InputSpec, data_forma
             layer = make_layer(
                 {"dtype": "float32"} | spec if place == len(layers) - 1 else spec, data_format, input_spec
             )
+            n_weights += _weights_of(layer, fed[0].shape[-1])
+            if n_weights > MAX_WEIGHTS:
+                raise InputError(
+                    f"with these units or filters there are about {n_weights:,} weights, "
+                    f"and the limit is {MAX_WEIGHTS:,}. Use fewer, or pool first."
+                )
             shapes = " and ".join(shape_text(flow.shape[1:]) for flow in fed)
             misfit = f"{spec['layer_type']} does not fit its input, which is {shapes}. "
             with explaining_keras(misfit + _advice(layer, fed[0].shape[1:])):
@@ -168,8 +176,23 @@ def build_network(layers: Sequence[LayerSpec], input_spec: InputSpec, data_forma
                 flows[place] = layer(fed) if as_one_list else layer(*fed)
                 if min(flows[place].shape[1:], default=1) <= 0:
                     raise ValueError("its output would be empty.")
+                if math.prod(flows[place].shape[1:]) > MAX_WEIGHTS:
+                    raise InputError(
+                        f"its output has over {MAX_WEIGHTS:,} values for each sample. Use fewer units or filters."
+                    )
     with located("model.layers"), explaining_keras():
         return keras.Model(flows[-1], flows[len(layers) - 1])
+
+
+def _weights_of(layer: Any, width: int) -> int:
+    """Roughly, before any are made. `width` is the last axis of its input."""
+    if inner := getattr(layer, "forward_layer", None) or getattr(layer, "layer", None):
+        return _weights_of(inner, width)
+    count = getattr(layer, "units", None) or getattr(layer, "filters", None) or getattr(layer, "output_dim", 0)
+    if isinstance(layer, keras.layers.RNN):
+        return 4 * count * (width + count)
+    heads = 4 * getattr(layer, "num_heads", 0) * getattr(layer, "key_dim", 0)
+    return (count + heads) * getattr(layer, "input_dim", width) * math.prod(getattr(layer, "kernel_size", None) or ())
 
 
 def call_builder(function: Callable[..., Any], shape: tuple[int, ...], target: Target, *, paired: bool) -> Any:

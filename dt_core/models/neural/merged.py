@@ -15,6 +15,7 @@ from keras import ops
 
 from dt_core.models.neural.banded import convolve, extent
 from dt_core.models.neural.batch_norm import gain_from, is_plain_batch_norm
+from dt_core.models.neural.private import only_reader
 
 _LONGEST_EPOCH = 2048  # time points; the statistics cost its square
 
@@ -44,10 +45,7 @@ def _unchanged(inputs: Any, **_: Any) -> Any:
 
 def _only_reader(layer: Any) -> Any:
     """The one layer that sees this one's output, if neither is used twice."""
-    if layer.activity_regularizer or not len(layer._inbound_nodes) == len(layer._outbound_nodes) == 1:
-        return None
-    reader = layer._outbound_nodes[0].operation
-    return reader if len(reader._inbound_nodes) == 1 else None
+    return None if layer.activity_regularizer else only_reader(layer)
 
 
 def _is_plain(layer: Any, kind: Any) -> bool:

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from dt_core.machine import cores
 from dt_core.models.neural.augment import Augmenter
+from dt_core.models.neural.private import adam_moments
 
 # Each fold's saliency traces a function of its own, which TensorFlow would warn of.
 tf.get_logger().addFilter(lambda record: "retracing" not in record.getMessage())
@@ -58,11 +59,11 @@ def input_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _fused_adam(optimizer: Any, gradient: Any, variable: Any, learning_rate: Any) -> None:
     """Keras's update as one operation, where its own takes a dozen, each a pass over the weights."""
-    index, step = optimizer._get_variable_index(variable), tf.cast(optimizer.iterations + 1, tf.float32)
+    (momentum, velocity), step = adam_moments(optimizer, variable), tf.cast(optimizer.iterations + 1, tf.float32)
     tf.raw_ops.ResourceApplyAdam(
         var=variable.handle,
-        m=optimizer._momentums[index].value.handle,
-        v=optimizer._velocities[index].value.handle,
+        m=momentum.value.handle,
+        v=velocity.value.handle,
         beta1_power=tf.pow(optimizer.beta_1, step),
         beta2_power=tf.pow(optimizer.beta_2, step),
         lr=tf.cast(learning_rate, tf.float32),
@@ -96,8 +97,9 @@ class Engine:
         with tf.GradientTape() as tape:
             outputs = tf.cast(self._model(inputs, training=True), tf.float32)
             loss = self._loss(outputs, labels, weights)
+            scaled = self._optimizer.scale_loss(loss)
         trainable = self._model.trainable_variables
-        self._optimizer.apply(tape.gradient(loss, trainable), trainable)
+        self._optimizer.apply(tape.gradient(scaled, trainable), trainable)
         return self._objective.totals(labels, outputs, loss)
 
     def _run_epoch(self, inputs: Any, labels: Any, weights: Any, order: Any, batch_size: Any, seed: Any) -> Any:
@@ -132,6 +134,10 @@ class Engine:
     def restore(self, state: Sequence[Any]) -> None:
         for variable, value in zip(self._variables, state, strict=True):
             variable.assign(value, read_value=False)
+
+    def finish(self) -> None:
+        """With `use_ema`, the weights become their moving average."""
+        self._optimizer.finalize_variable_values(self._model.trainable_variables)
 
     def reset_optimizer(self) -> None:
         for variable, value in zip(self._optimizer.variables, self._fresh_optimizer, strict=True):

@@ -97,6 +97,7 @@ def train(engine: Any, data: TrainingData, schedule: Schedule, room: float) -> t
             log.info("epoch %d: %s", epoch, ", ".join(f"{name} {value:.4f}" for name, value in values.items()))
         if stopper.should_stop(engine, values):
             break
+    engine.finish()  # as in `fit`, the best weights then take precedence
     if stopper.best_state is not None:
         engine.restore(stopper.best_state)
     warnings = []

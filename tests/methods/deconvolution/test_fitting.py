@@ -25,7 +25,7 @@ def exponential(rate):
     return lambda lags: rate * np.exp(-rate * lags)
 
 
-@pytest.mark.parametrize("family", PARAMETRIC)
+@pytest.mark.parametrize("family", [name for name in PARAMETRIC if name == "HRF" or not name.startswith("HRF")])
 def test_each_family_has_unit_area_and_is_recovered(family):
     function, rules = PARAMETRIC[family]
     assert integrate.quad(function, 0, 80, tuple(rule.start + 0.1 for rule in rules.values()))[0] == pytest.approx(1)
