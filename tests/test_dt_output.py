@@ -135,3 +135,16 @@ def test_a_failure_is_listed_until_the_job_is_mended(command):
     assert 'job failed analysis.classify_over: there is no attribute "colour"' in " ".join(command("status")[1].split())
     command(write_job())
     assert "done" in command("status")[1]
+
+
+@pytest.mark.parametrize("pattern", ["*_summary.tsv", "*_report.html", "*_figures/*.svg"])
+def test_a_file_that_was_cut_short_or_deleted_is_written_again(command, monkeypatch, pattern):
+    command(write_job())
+    monkeypatch.setattr(Lda, "fit", None)
+    path = next(Path("results").glob(pattern))
+    whole = path.read_bytes()
+    path.write_bytes(whole[:50])
+    assert command("job.json")[0] == 0 and path.read_bytes() == whole
+    assert next(Path("results/superseded").rglob(path.name)).read_bytes() == whole[:50]
+    path.unlink()
+    assert command("job.json")[0] == 0 and path.read_bytes() == whole

@@ -76,7 +76,7 @@ def _opener(path: str | Path) -> Callable[[], IO[str]]:
     with sheets:
         if len(sheets.sheet_names) > 1:
             note(f'{Path(path).name}: only its first sheet, "{sheets.sheet_names[0]}", is read.')
-        cells = sheets.parse(0, header=None, dtype=object, keep_default_na=False)
+        cells = pd.read_excel(sheets, 0, header=None, dtype=object, keep_default_na=False)
     return partial(io.StringIO, cells.to_csv(sep="\t", header=False, index=False, lineterminator="\n"))
 
 

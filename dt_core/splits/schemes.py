@@ -74,6 +74,7 @@ class _EachGroupOut(Sequence[Split]):
         return len(self._design.group_names)
 
     def __getitem__(self, group: Any) -> Any:
+        group = range(len(self))[group]
         name, is_test = self._design.group_names[group], self._design.groups == group
         sides = hold_out(self._design, np.flatnonzero(~is_test), self._share, generator(self._seed, group))
         return Split(*sides, np.flatnonzero(is_test), name)

@@ -2,6 +2,7 @@ import gzip
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -78,3 +79,23 @@ def test_unclear_tables_are_explained(text, message):
 def test_true_and_false_stay_so_beside_an_empty_row():
     Path("flags.csv").write_text("x,flag\n1,TRUE\n,\n2,FALSE\n\n")
     assert read_table("flags.csv").flag.tolist() == [True, False]
+
+
+def test_a_workbook_with_a_title_an_error_and_totals_gives_its_rows():
+    rows = [
+        ["Study 1", None, None],
+        [None] * 3,
+        ["word", "a", "b"],
+        *([f"w{n}", n, n / 4] for n in range(6)),
+        ["Total", 15, 3.75],
+    ]
+    rows[4][2] = "#DIV/0!"
+    pd.DataFrame(rows).to_excel("t.xlsx", header=False, index=False)
+    table = read_table("t.xlsx")
+    assert table.a.tolist() == list(range(6)) and table.b.isna().tolist() == [False, True, *[False] * 4]
+
+
+def test_a_quotation_mark_in_a_word_list_swallows_no_rows():
+    words = ["He", '"Well', "then", 'go"', "said"]
+    Path("t.tsv").write_text("word\trt\n" + "".join(f"{word}\t{n}\n" for n, word in enumerate(words)))
+    assert read_table("t.tsv").to_dict("list") == {"word": words, "rt": list(range(5))}

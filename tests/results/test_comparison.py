@@ -64,3 +64,12 @@ def test_a_sweep_names_each_result_and_applies_to_the_model_it_names(command):
     assert "is also tuned" in command(write_job(sweep=both, analysis={"tune": both}))[1]
     status, text = command(write_job(sweep={"analysis.nit": [1, 2]}))
     assert status == 2 and 'Did you mean "nits"' in text
+
+
+def test_results_of_different_people_are_not_compared_in_pairs(command):
+    for subject in (1, 2):
+        samples, attributes = blobs(seed=subject)
+        np.savez(f"sub-{subject}.npz", samples=samples, **attributes)
+        command(write_job(f"s{subject}.json", data_section={"loader_params": {"path": f"sub-{subject}.npz"}}))
+    status, text = command("compare", "results")
+    assert status == 2 and "s1 and s2 are of different subjects" in text

@@ -165,3 +165,40 @@ def test_a_slice_of_the_generated_designs():
     assert null["significant"].sum() <= 4 and abs(null["above chance"].mean()) < 0.03
     sound = pd.DataFrame(map(sound_outcome, range(24)))
     assert not sound[["refused", "lost accuracy"]].any(axis=None)
+
+
+def test_cross_decoding_within_one_drifting_recording_keeps_neighbours_apart():
+    attributes = {"category": np.arange(400) // 20 % 2, "task": np.tile(["see", "imagine"], 200)}
+    sides = {"train_on": {"task": "see"}, "test_on": {"task": "imagine"}}
+    for split in splits_of(analysis((drifting(400), attributes), xval_type="cross_decode", **sides)):
+        assert np.abs(split.train[:, None] - split.test).min() > 5
+
+
+def test_a_target_that_lies_between_groups_is_permuted_between_them():
+    rats = np.arange(120) // 10
+    weight = rng().standard_normal(12)[rats] + 0.05 * rng().standard_normal(120)
+    data, model = (with_offsets(rats), {"weight": weight, "rat": rats}), {"regressor": {"regressor_type": "ridge"}}
+    loop = analysis(data, model, regress_over="weight", group_by="rat", permutations=20).plan().loops[0]
+    assert np.mean([np.corrcoef(weight, other.ravel())[0, 1] for other in loop.permuter.label_sets(0, 20)]) < 0.3
+
+
+def test_grouping_by_run_across_unnamed_animals_is_refused():
+    animals = np.arange(320) // 20
+    data = (with_offsets(animals), {"category": rng().permutation(16)[animals] % 2, "run": np.arange(320) // 5 % 4})
+    with pytest.raises(InputError, match="Neighbouring rows of different values of run are alike"):
+        analysis(data, group_by="run").plan()
+
+
+def test_one_order_in_every_run_with_a_shared_drift_is_warned_of():
+    place = np.arange(240) % 40
+    samples = rng().standard_normal((240, 40)) + 0.5 * drifting(40)[place]
+    job = analysis((samples, {"category": place // 20, "run": np.arange(240) // 40}), group_by="run")
+    assert any("much the same order in each run" in warning for warning in job.run().warnings)
+
+
+def test_many_groups_are_each_left_out_without_holding_every_split():
+    ids = np.arange(6000) // 2
+    data = (rng().standard_normal((6000, 3)), {"category": np.arange(6000) % 2, "id": ids})
+    splits = splits_of(analysis(data, xval_type="leave_one_group_out", group_by="id"))
+    assert len(splits) == 3000 and not isinstance(splits, list)
+    assert splits[7].test.tolist() == [14, 15] and splits[7].train.tolist() == np.flatnonzero(ids != 7).tolist()

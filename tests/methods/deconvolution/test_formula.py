@@ -54,3 +54,22 @@ def test_errors_name_the_cause(text, message):
 def test_any_text_is_read_or_refused(pieces):
     with contextlib.suppress(InputError):
         assert parse("y ~ " + "".join(pieces)).terms
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        ("C((a + b + c)**2, Exp())", "C(a + b + c + a:b + a:c + b:c, Exp())"),
+        ("C(z.(a), DiracDelta())", "z(a)"),
+        ("C(a, Normal(sigma2=4, trainable=[sigma2]))", "C(a, Normal(sigma=2, trainable=[sigma]))"),
+        ("C(a, HRFDoubleGamma5())", "C(a, HRF())"),
+    ],
+)
+def test_the_cdr_package_s_forms(theirs, ours):
+    assert parse(f"y ~ {theirs}").terms == parse(f"y ~ {ours}").terms
+
+
+def test_a_shape_says_what_is_fixed():
+    assert (
+        str(parse("y ~ C(a, Gamma(alpha=6))").convolutions()[0].kernel) == "Gamma, with alpha fixed at 6, beta fitted"
+    )

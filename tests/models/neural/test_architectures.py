@@ -162,3 +162,18 @@ def test_a_builder_may_not_hand_out_one_model_twice():
     model = keras.Sequential([keras.Input((20,)), keras.layers.Dense(3)])
     with pytest.raises(InputError, match="new layers each time"):
         analysis(blobs(), lambda: model, **BY_RUN).plan()
+
+
+@pytest.mark.parametrize(("group_by", "rate"), [("run", 0.5), ("subject", 0.25)])
+def test_eegnet_has_its_paper_s_dropout(group_by, rate):
+    samples, attributes = blobs(features=4 * 64)
+    attributes[group_by] = attributes.pop("run")
+    data = DTData(samples.reshape(-1, 4, 64), attributes, {"names": ["channel", "time"]})
+    layers = analysis(data, {"architecture": "EEGNet"}, group_by=group_by).plan().job["model"]["layers"]
+    assert {each["rate"] for each in layers if each["layer_type"] == "Dropout"} == {rate}
+
+
+def test_a_layer_that_is_too_large_is_refused_before_it_is_built():
+    layers = [{"layer_type": "Dense", "units": 10**9}, {"layer_type": "Dense"}]
+    with pytest.raises(InputError, match="the limit is 500,000,000"):
+        analysis(blobs(), {"layers": layers}, group_by="run").plan()

@@ -91,6 +91,10 @@ CASES = {
         ],
         lambda: keras.optimizers.SGD(0.1),
     ),
+    "a moving average and a scaled loss": (
+        [layer("Flatten"), OUTPUT],
+        lambda: keras.optimizers.SGD(0.05, use_ema=True, ema_momentum=0.7, loss_scale_factor=64.0),
+    ),
     "recurrent": (
         [layer("Bidirectional", layer=layer("GRU", units=3)), OUTPUT],
         lambda: keras.optimizers.RMSprop(0.01),
@@ -138,6 +142,8 @@ def test_training_equals_fit_with_a_short_last_batch(case):
         history = theirs.fit(inputs, labels, sample_weight=weights, batch_size=16, shuffle=False, verbose=0).history
         expected = [history["loss"][0], history["accuracy"][0]]
         np.testing.assert_allclose(engine.train_epoch(on_device, order, 16, (0, 0)) / 37, expected, rtol=1e-4)
+        engine.finish()
+        theirs.set_weights(theirs.get_weights())  # on JAX, `fit` leaves them in the moving average's buffers
     for value, variable in zip(engine.state(), theirs.variables, strict=True):
         np.testing.assert_allclose(np.asarray(value), variable.numpy(), atol=1e-4)
     expected = theirs.evaluate(*data[:2], sample_weight=data[2], batch_size=37, verbose=0)
