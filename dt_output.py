@@ -160,18 +160,21 @@ class DTOutput(Section):
         }
         self.store.set_written(Written(earlier | digests, holdout_look))
 
-    def _set_altered_files_aside(self) -> None:
-        """One that was cut short or edited is written again. It is kept, in case that was on purpose."""
+    def _altered_files(self) -> list[Path]:
         digests = {
             self.folder / name: digest
             for name, digest in self.store.written().digests.items()
             if ".." not in Path(name).parts and not Path(name).is_absolute()
         }
-        altered = [
+        return [
             path.relative_to(self.folder)
             for path, digest in digests.items()
             if path.is_file() and file_digest(path) != digest
         ]
+
+    def _set_altered_files_aside(self) -> None:
+        """One that was cut short or edited is written again. It is kept, in case that was on purpose."""
+        altered = self._altered_files()
         self._supersede(altered, f"{listing(altered, 3)} had been altered, and will be written again", within="altered")
 
     def _check_earlier_version(self, outputs: dict[Path, Output], result: Result) -> None:
@@ -187,7 +190,12 @@ class DTOutput(Section):
         """Of every result in a folder that has its job. Returns their number, and the overview's path."""
         rebuilt = [data for data in stored_report_data(folder) if data.job]
         for data in rebuilt:
-            files, output = report_files(_report_of(data)), cls(output_location=folder, output_filename_stem=data.name)
+            output = cls(output_location=folder, output_filename_stem=data.name)
+            if altered := [path for path in output._altered_files() if path.suffix == ".tsv"]:
+                raise InputError(
+                    f"{listing(altered, 3)} was cut short or edited, so the report would be wrong. Run its job again."
+                )
+            files = report_files(_report_of(data))
             changed = [
                 name
                 for name, content in files.items()

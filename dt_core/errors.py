@@ -63,8 +63,10 @@ _notes: ContextVar[Notes | None] = ContextVar("notes", default=None)
 
 def note(text: str, *, is_warning: bool = False) -> None:
     """Say what reading dropped or assumed. It goes to the log, and through `noting` to the report."""
-    log.log(logging.WARNING if is_warning else logging.INFO, "%s", text)
-    if (notes := _notes.get()) is not None:
+    notes = _notes.get()
+    if notes is None or text not in notes:
+        log.log(logging.WARNING if is_warning else logging.INFO, "%s", text)
+    if notes is not None:
         notes[text] = is_warning
 
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from dt_core.errors import unknown
 
+TRIAL_COUNT = "_n_epochs"  # a loader's count of a recording's trials, rejected ones too; only the join of a log sees it
+RUN_TR = "repetition_time"  # an attribute, where runs differ in it
 _NUMBERED = r"s?([ _.-]?(id|no|nr|num|number|idx|index))?"
 _GROUPINGS = {
     kind: re.compile(f"({spellings}){_NUMBERED}", re.I)

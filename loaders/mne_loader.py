@@ -17,6 +17,7 @@ from dt_core.data.epoching import cut_epochs
 from dt_core.data.matlab import eeglab_trial_fields, fieldtrip_trials
 from dt_core.errors import InputError, import_extra, listing, note
 from dt_core.machine import free_memory, require_memory
+from dt_core.names import TRIAL_COUNT
 
 _OF_NO_CONSEQUENCE = re.compile(
     "naming convention|date|position|montage|coordinate|head radius|fiducial|patient|subject|preload|boundary' events|"
@@ -172,9 +173,11 @@ def _reject(epochs: Any, reject: float | Mapping[str, float], name: str) -> None
 def _attributes(epochs: Any) -> pd.DataFrame:
     names = {code: name for name, code in epochs.event_id.items()}
     # MNE's own numbers also count the markers that were never chosen as trials.
-    numbers = np.cumsum([reasons != ("IGNORED",) for reasons in epochs.drop_log])[epochs.selection] - 1
-    standard = {"event": [names[code] for code in epochs.events[:, 2]], "epoch": numbers}
-    table = (
-        pd.DataFrame(index=range(len(epochs))) if epochs.metadata is None else epochs.metadata.reset_index(drop=True)
-    )
-    return table.assign(**{name: values for name, values in standard.items() if name not in table})
+    counts = np.cumsum([reasons != ("IGNORED",) for reasons in epochs.drop_log])
+    table = pd.DataFrame(index=range(len(epochs))) if epochs.metadata is None else epochs.metadata
+    table = table.reset_index(drop=True)
+    if "event" not in table:
+        table["event"] = [names[code] for code in epochs.events[:, 2]]
+    if "epoch" not in table:
+        table["epoch"], table[TRIAL_COUNT] = counts[epochs.selection] - 1, counts[-1]
+    return table

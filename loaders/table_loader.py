@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 import pandas as pd
 
-from dt_core.data.connectivity import connections, is_connectivity
+from dt_core.data.connectivity import connections_in
 from dt_core.data.descriptive import is_describing_name, odd_columns
 from dt_core.data.tables import read_table, require_numbers, word_columns
 from dt_core.errors import InputError, listing, note
@@ -19,15 +19,13 @@ def load_table(
     columns: Sequence[str] | None = None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Name the `attributes`, the `features` or both. Columns of text are always attributes."""
+    if attributes is features is columns is None and (edges := connections_in(path)) is not None:
+        return edges, pd.DataFrame()
     table = read_table(path, columns)
     if attributes is None and features is None and {"onset", "duration"} <= set(table.columns):
         raise InputError(
             f'it holds BIDS events ({listing(table.columns, 8)}), not samples. Give it as a recording\'s "events".'
         )
-    if attributes is None and features is None and len(table) <= table.shape[1]:
-        numbers = table.select_dtypes("number")
-        if is_connectivity(numbers.to_numpy()):
-            return connections(numbers.to_numpy(), list(numbers.columns)), pd.DataFrame()
     describing = [match_name(name, table.columns, "column") for name in as_list(attributes)]
     patterns = [name for name in as_list(features) if "*" in name and name not in table]
     measured = [match_name(name, table.columns, "column") for name in as_list(features) if name not in patterns]

@@ -148,3 +148,11 @@ def test_a_file_that_was_cut_short_or_deleted_is_written_again(command, monkeypa
     assert next(Path("results/superseded").rglob(path.name)).read_bytes() == whole[:50]
     path.unlink()
     assert command("job.json")[0] == 0 and path.read_bytes() == whole
+
+
+def test_no_report_is_made_from_a_table_that_was_cut_short(command):
+    command(write_job())
+    path = Path("results/job_summary.tsv")
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:2]))
+    status, text = command("report", "results")
+    assert status == 2 and "job_summary.tsv was cut short or edited" in text

@@ -11,7 +11,7 @@ from dt_core.data.parts import Layout
 from dt_core.data.selection import ordered_values
 from dt_core.data.surfaces import Surface, read_surface
 from dt_core.data.tables import read_table
-from dt_core.errors import InputError, located, note
+from dt_core.errors import InputError, listing, located, note
 
 
 def regions_of(path: Path, layout: Layout) -> tuple[np.ndarray, list[object]]:
@@ -41,13 +41,15 @@ def _labels(path: Path, layout: Layout, *, named: bool = False) -> np.ndarray:
     else:
         params = {"path": str(path), "sample_axis": 0} if kind in ("npy", "mat") else [str(path)]
         atlas = find_loader(kind, Path()).load(params, "")
-        labels = _on_voxels(atlas, axes, path) if atlas.axes.grid and axes.voxels is not None else atlas.samples.ravel()
+        labels = atlas.samples.ravel()
+        if atlas.axes.grid and axes.voxels is not None:
+            labels = _on_voxels(atlas, axes, path, is_atlas=named)
     if len(labels) != np.prod(layout.shape):
         raise InputError(f"the atlas has {len(labels)} values, but a sample has {np.prod(layout.shape)}.")
     return labels
 
 
-def _on_voxels(atlas: Dataset, axes: Axes, path: Path) -> np.ndarray:
+def _on_voxels(atlas: Dataset, axes: Axes, path: Path, *, is_atlas: bool) -> np.ndarray:
     """Each of the data's voxels gets the label nearest to its centre."""
     if len(atlas.samples) > 1:
         raise InputError(f"the atlas must be one volume, but has {len(atlas.samples)}.")
@@ -59,7 +61,10 @@ def _on_voxels(atlas: Dataset, axes: Axes, path: Path) -> np.ndarray:
         note(f"{path.name} is on another grid, and is resampled by nearest neighbour. It must be in the data's space.")
     nearest = np.floor(np.asarray(axes.voxels) @ to_atlas[:3, :3].T + to_atlas[:3, 3] + 0.5 + 1e-6).astype(int)
     is_inside = ((nearest >= 0) & (nearest < grid)).all(axis=1)
-    return np.where(is_inside, atlas.samples.reshape(grid)[tuple(nearest.clip(0, grid - 1).T)], 0)
+    labels = np.where(is_inside, atlas.samples.reshape(grid)[tuple(nearest.clip(0, grid - 1).T)], 0)
+    if is_atlas and len(lost := np.setdiff1d(np.nan_to_num(atlas.samples), [0, *np.unique(labels)])):
+        note(f"{path.name}: left out the regions that have no voxel in the data ({listing(f'{n:g}' for n in lost)}).")
+    return labels
 
 
 def _on_vertices(atlas: Surface, axes: Axes, *, named: bool) -> np.ndarray:

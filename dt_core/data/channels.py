@@ -38,7 +38,7 @@ def channels_file(path: str) -> pd.DataFrame:
 
 def set_types(recording: Any, stated: pd.DataFrame) -> None:
     """Most formats call every channel EEG."""
-    types, kinds = {}, stated["type"].dropna().str.lower().to_dict() if "type" in stated else {}
+    types, kinds = {}, stated["type"].dropna().astype(str).str.lower().to_dict() if "type" in stated else {}
     for name, kind in zip(recording.ch_names, recording.get_channel_types(), strict=True):
         if name in kinds and not kinds[name].startswith("meg"):
             types[name] = _BIDS_TYPES.get(kinds[name], "misc")
@@ -62,8 +62,11 @@ def picked(recording: Any, picks: str | Sequence[str] | None, file_name: str) ->
         stand_in = import_extra("mne", "eeg").EvokedArray(np.zeros((recording.info["nchan"], 1)), recording.info)
         stand_in.pick(picks or "data", exclude="bads")  # `pick` works in place, and a copy would be large
     except ValueError as error:
+        problem = f"picks {listing(wanted)} cannot be found; give names or types, not both."
+        if not picks:
+            problem = 'no good channel is of the brain, by its name or its channels.tsv. Name some in "picks".'
         raise InputError(
-            f"picks {listing(wanted)} cannot be found; give names or types, not both. The file has channels of type "
+            f"{problem} The file has channels of type "
             f"{listing(recording.get_channel_types(unique=True))}, named {listing(recording.ch_names)}."
         ) from error
     types = dict(zip(recording.ch_names, recording.get_channel_types(), strict=True))

@@ -8,6 +8,7 @@ import pandas as pd
 
 from dt_core.data.dataset import Axes, Dataset, tidy_values
 from dt_core.errors import InputError, listing, note, shape_text
+from dt_core.names import RUN_TR
 
 _SEPARATELY = 'To analyse them separately, put a {name} in the path and "loop_over" it.'
 
@@ -37,6 +38,10 @@ def combine(datasets: Sequence[Dataset], names: Sequence[object]) -> Dataset:
     axes = first.axes if columns[0] is None else first.axes.take(columns[0])
     if any(dataset.axes.tr != axes.tr for dataset in datasets):
         axes = replace(axes, tr=None)
+        datasets = [
+            replace(each, attributes=each.attributes.assign(**{RUN_TR: each.axes.tr})) if each.axes.tr else each
+            for each in datasets
+        ]
     if axes.events is not None:
         axes = replace(axes, events=pd.concat([dataset.axes.events for dataset in datasets]))
     return Dataset(samples, _stacked_attributes(datasets), axes)

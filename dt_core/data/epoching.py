@@ -15,6 +15,7 @@ from dt_core.data.sources import names_a_table
 from dt_core.data.triggers import trigger_events
 from dt_core.errors import InputError, counted, note, unknown
 from dt_core.machine import require_memory
+from dt_core.names import TRIAL_COUNT
 
 _DEFAULT_TMIN, _DEFAULT_TMAX = -0.2, 0.8
 _SPLICE = re.compile(r"((edge|bad) )?boundary|new segment/.*|bad_acq_skip|-99", re.I)
@@ -93,7 +94,7 @@ def _events_and_bad_spans(raw: Any, events: Any) -> tuple[pd.DataFrame, pd.DataF
         table = table[~is_bad]
     else:
         table = _markers(raw, marks[~is_bad].drop(columns="duration"), names)
-    table = table if "epoch" in table else table.assign(epoch=np.arange(len(table)))
+    table = table if "epoch" in table else table.assign(epoch=np.arange(len(table)), **{TRIAL_COUNT: len(table)})
     table = table.dropna(subset="_sample").astype({"_sample": int}).sort_values("_sample", kind="stable")
     return table, spans.dropna(subset="_sample").astype({"_sample": int, "duration": float})
 

@@ -11,7 +11,7 @@ from dt_core.data.bids import metadata
 from dt_core.data.sources import distinct_names
 from dt_core.data.tables import read_table, require_numbers
 from dt_core.errors import InputError, counted, listing, located, note
-from dt_core.names import as_list, match_name
+from dt_core.names import RUN_TR, as_list, match_name
 
 _ROUNDING = 1e-4  # of a volume
 
@@ -65,6 +65,8 @@ def volume_attributes(
     if len(runs) > 1:
         table["source_file"] = np.repeat(distinct_names([run.image for run in runs]), lengths)
     trs = {tr for _, tr in timings}
+    if len(trs) > 1:
+        table[RUN_TR] = np.repeat([tr or np.nan for _, tr in timings], lengths)
     return table, trs.pop() if len(trs) == 1 else None
 
 

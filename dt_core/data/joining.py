@@ -1,6 +1,6 @@
 """Adds a table of further attributes to the samples, by key or row by row."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from dt_core.data.paths import Found, find_inputs
 from dt_core.data.selection import value_key
 from dt_core.data.tables import read_table
 from dt_core.errors import InputError, listing, located, note
-from dt_core.names import as_list, grouping_names
+from dt_core.names import TRIAL_COUNT, as_list, grouping_names
 
 Key = tuple[str, ...]
 
@@ -29,17 +29,19 @@ class Joiner:
     """Samples may come in several batches, in order. `finish` then checks the table as a whole."""
 
     def __init__(self, spec: dict[str, Any], found: Found) -> None:
-        self._on, self._name = as_list(spec.get("on")), Path(found.whole).name
+        on, self._name = spec.get("on"), Path(found.whole).name
+        self._on: list[str] = list(on) if isinstance(on, dict) else as_list(on)
+        columns = list(on.values()) if isinstance(on, dict) else self._on
         self.fields = list(found.matches[0].fields)
         tables, self._places, keys = [], [], []
         for match in found.matches:
             with located(match.path):
                 table = _read(match.path, spec.get("columns"))
-                keyless = [_key_column(table, name).isna() for name in self._on]
+                keyless = [_key_column(table, name).isna() for name in columns]
                 if keyless and (is_blank := np.any(keyless, axis=0)).any():  # as for a log's instruction screens
-                    note(f"{match.path.name}: left out {is_blank.sum()} rows with no {listing(self._on)}.")
+                    note(f"{match.path.name}: left out {is_blank.sum()} rows with no {listing(columns)}.")
                     table = table[~is_blank]
-                own = _keys(table, self._on, "line")
+                own = _keys(table, columns, "line")
             tables.append(table)
             self._places += [f"line {line} of {match.path.name}" for line in table.index]
             keys += [(*match.fields.values(), *key) for key in own]
@@ -57,6 +59,8 @@ class Joiner:
     def join(self, attributes: pd.DataFrame) -> pd.DataFrame:
         with located("data.attributes"):
             keys = _keys(attributes, [*self.fields, *self._on], "sample")
+            if TRIAL_COUNT in attributes and "epoch" in map(str.casefold, self._on):
+                keys = self._as_numbered_in_the_log(keys, attributes[TRIAL_COUNT].fillna(np.inf).tolist())
             rows = self._next_rows(keys) if self.by_row else self._keyed_rows(keys)
             joined = self._table.iloc[rows].set_axis(attributes.index)
             return self._merged(attributes, joined)
@@ -70,6 +74,34 @@ class Joiner:
         unused = sum(len(rows) for key, rows in self._rows.items() if key not in self._wanted)
         if unused:
             note(f"{self._name}: dropped {unused} of {len(self._table)} rows, which have no sample.")
+
+    def _as_numbered_in_the_log(self, keys: list[Key], counts: list[float]) -> list[Key]:
+        """A log may count from 1. Any other trial that its recording never had may mean a lost trigger."""
+        place = len(self.fields) + list(map(str.casefold, self._on)).index("epoch")
+
+        def recording(key: Key) -> Key:
+            return (*key[:place], *key[place + 1 :])
+
+        logged, firsts = defaultdict(list), {}
+        for key in self._rows:
+            if key[place].isdecimal():
+                logged[recording(key)].append(int(key[place]))
+        recordings = list(zip(map(recording, keys), counts, strict=True))
+        for (own, count), key in dict(zip(recordings, keys, strict=True)).items():
+            first, last = min(logged[own], default=0), max(logged[own], default=0)
+            firsts[own, count] = int((first, last) == (1, count))
+            if firsts[own, count]:
+                note(f"{self._name} counts trials from 1, so its trial 1 is epoch 0.")
+            elif last >= count:
+                raise InputError(
+                    f"{self._name} has trials {first} to {last}, but the recording has {count:.0f} (the last that is "
+                    f'kept is {self._describe(key)}). A trigger may be lost, or "events" may keep only some trials. '
+                    "Remove the rows that have no epoch, and number the rest in order."
+                )
+        return [
+            (*key[:place], str(int(key[place]) + firsts[own]), *key[place + 1 :])
+            for key, own in zip(keys, recordings, strict=True)
+        ]
 
     def _next_rows(self, keys: list[Key]) -> list[int]:
         places = []

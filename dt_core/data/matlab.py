@@ -10,6 +10,7 @@ import pandas as pd
 
 from dt_core.errors import InputError, listing
 from dt_core.machine import require_memory
+from dt_core.names import TRIAL_COUNT
 
 _BYTES_PER_VALUE = {"double": 8, "int64": 8, "uint64": 8, "single": 4, "int32": 4, "uint32": 4, "int16": 2, "uint16": 2}
 _UNITS = {"uV": 1e-6, "µV": 1e-6, "mV": 1e-3, "fT": 1e-15, "pT": 1e-12, "T/cm": 100, "fT/cm": 1e-13}
@@ -62,7 +63,8 @@ def eeglab_trial_fields(path: str) -> pd.DataFrame | None:
         # Rejected epochs are gone from the file, but its original events still count them.
         types, places = pd.Series(list(eeg["urevent"]["type"])).astype(str), origins.to_numpy(int) - 1
         if places.max() < len(types):
-            table["epoch"] = types.isin(types[places]).cumsum().to_numpy()[places] - 1
+            counts = types.isin(types[places]).cumsum().to_numpy()
+            table["epoch"], table[TRIAL_COUNT] = counts[places] - 1, counts[-1]
     return table
 
 
@@ -98,22 +100,22 @@ def fieldtrip_trials(path: str) -> Any:
     columns = np.asarray(data.get("trialinfo", []), float).reshape(len(trials), -1).T
     fields = {f"trialinfo_{number}": values for number, values in enumerate(columns, start=1)}
     metadata = pd.DataFrame({"event": columns[0], **fields} if fields else {}, range(len(trials)))
-    metadata["epoch"] = _fieldtrip_numbers(data, len(trials))
+    metadata["epoch"], metadata[TRIAL_COUNT] = _fieldtrip_numbers(data, len(trials))
     return mne.EpochsArray(trials, info, tmin=times[0][0], metadata=metadata)
 
 
-def _fieldtrip_numbers(data: Mapping[str, Any], count: int) -> np.ndarray:
+def _fieldtrip_numbers(data: Mapping[str, Any], count: int) -> tuple[np.ndarray, int]:
     """Rejected trials are gone from the struct, but the history in `cfg` has those that were first defined."""
     starts = np.reshape(data.get("sampleinfo", []), (-1, 2))[:, 0]
-    numbers, step = np.arange(count), data.get("cfg")
+    numbers, n_defined, step = np.arange(count), count, data.get("cfg")
     while isinstance(step, Mapping):
         defined = step.get("trl")
         if len(starts) == count and isinstance(defined, np.ndarray) and defined.ndim == 2:
             places = np.searchsorted(defined[:, 0], starts, "right") - 1
             if (np.diff(places) > 0).all() and places[0] >= 0 and (starts <= defined[places, 1]).all():
-                numbers = places
+                numbers, n_defined = places, len(defined)
         step = step.get("previous")
-    return numbers
+    return numbers, n_defined
 
 
 def _fieldtrip_units(data: Mapping[str, Any], types: dict[str, str]) -> dict[str, float]:

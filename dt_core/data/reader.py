@@ -19,6 +19,7 @@ from dt_core.data.sources import Source, Sources
 from dt_core.errors import InputError, Notes, RunError, located, noting, quietly
 from dt_core.job.schema import Settings
 from dt_core.machine import require_memory
+from dt_core.names import TRIAL_COUNT
 
 KEPT_BYTES = 2**28  # of loop values that are not being worked on; the rest are read again when their turn comes
 
@@ -180,7 +181,8 @@ class Reader:
     def _first_reading(self, sources: list[Source], joiner: Joiner | None, first_row: int) -> tuple[_Batch, Dataset]:
         dataset, file_fields = self._read(sources)
         attributes = dataset.attributes.set_axis(dataset.attributes.index + first_row)
-        batch = _Batch(sources, joiner.join(attributes) if joiner else attributes, file_fields)
+        attributes = joiner.join(attributes) if joiner else attributes
+        batch = _Batch(sources, attributes.drop(columns=TRIAL_COUNT, errors="ignore"), file_fields)
         files = replace(dataset.files, first_rows=tuple(first_row + row for row in dataset.files.first_rows))
         return batch, self._prepare(replace(dataset, attributes=batch.attributes, files=files), file_fields)
 

@@ -9,6 +9,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -19,7 +20,7 @@ import numpy as np
 import pandas as pd
 from python_calamine import CalamineError
 
-from dt_core.errors import InputError, listing, note
+from dt_core.errors import InputError, listing, note, noting, quietly
 from dt_core.machine import require_memory
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -30,6 +31,7 @@ _MISSING += ["#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"]
 _SPREADSHEETS = (".xlsx", ".xls", ".ods")
 _SUMMING_UP = re.compile(r"(grand )?(totals?|sums?|means?|averages?|median|sd|std(ev)?|sem):?", re.I)
 _FEWEST_LINES, _LINES_EXAMINED, _CHARACTERS_EXAMINED = 12, 200, 2**17
+_MOST_REGIONS = 5000
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -65,8 +67,29 @@ def read_table(path: str | Path, columns: Sequence[str] | None = None) -> pd.Dat
     return _named_columns(_without_totals(table, path), layout.names, path)
 
 
+def square_of_numbers(path: str | Path) -> tuple[np.ndarray, list[str] | None] | None:
+    """The numbers of a table that may be a matrix, and the names of its columns if it has a header."""
+    with quietly(), noting({}), suppress(InputError, UnicodeDecodeError, csv.Error):  # `read_table` will say so
+        with _opener(path)() as file:
+            _, rows, width = _split_lines(_first_lines(file), single_column=False)
+            if width > _MOST_REGIONS:
+                return None
+            file.seek(0)
+            if not -1 <= sum(1 for line in islice(file, 3 * width) if line.strip()) - width <= _FEWEST_LINES:
+                return None
+        first = rows[min(rows)]
+        if not all(_NUMBER.fullmatch(cell) or cell.lower() in ("", "inf", "nan") for cell in first):
+            table = read_table(path).select_dtypes("number")
+            return table.to_numpy(), list(table.columns)
+        values = read_table(path, [f"column {place}" for place in range(width)]).select_dtypes("number").to_numpy()
+        if first[0] == "" or len(values) > width:  # the regions are numbered
+            return values[1:, first[0] == "" :], [cell for cell in first if cell]
+        return values, None
+    return None
+
+
 def _opener(path: str | Path) -> Callable[[], IO[str]]:
-    """A spreadsheet's first sheet becomes text, and then gets the same care."""
+    """A spreadsheet becomes text, and then gets the same care."""
     if Path(path).suffix.lower() not in _SPREADSHEETS:
         return partial(_open_text, path)
     try:
@@ -74,9 +97,11 @@ def _opener(path: str | Path) -> Callable[[], IO[str]]:
     except CalamineError as error:
         raise InputError(f"this cannot be read as a spreadsheet ({error}).") from error
     with sheets:
-        if len(sheets.sheet_names) > 1:
-            note(f'{Path(path).name}: only its first sheet, "{sheets.sheet_names[0]}", is read.')
-        cells = pd.read_excel(sheets, 0, header=None, dtype=object, keep_default_na=False)
+        every = pd.read_excel(sheets, None, header=None, dtype=object, keep_default_na=False)
+    most = max(cells.size for cells in every.values())
+    name, cells = next((name, cells) for name, cells in every.items() if cells.size >= most / 4)  # past any notes
+    if len(every) > 1:
+        note(f'{Path(path).name}: only its sheet "{name}" is read.')
     return partial(io.StringIO, cells.to_csv(sep="\t", header=False, index=False, lineterminator="\n"))
 
 

@@ -9,6 +9,7 @@ from dt_core.data.dataset import Dataset, column
 from dt_core.data.parts import Part
 from dt_core.errors import InputError, listing, note
 from dt_core.job.schema import Settings
+from dt_core.names import RUN_TR
 from dt_core.splits.targets import Target
 from dt_core.steps.preparing import WITHIN, PrepareStep, rows_by_scope, scope_of
 
@@ -32,17 +33,10 @@ class Shift(PrepareStep):
 
     def apply(self, dataset: Dataset, file_fields: Sequence[str]) -> Dataset:
         scope = scope_of(dataset.attributes, self.get("within"), file_fields)
-        tr = self.get("tr", dataset.axes.tr)
-        if tr is None:
-            raise InputError('shift needs the seconds between volumes. Give "tr" in this step.')
-        lag = int(self["seconds"] / tr + 0.5)
-        if abs(lag * tr - self["seconds"]) > 1e-3:
-            note(f"A shift of {self['seconds']:g} s is rounded to {lag} volumes, or {lag * tr:g} s.")
         runs = rows_by_scope(dataset.attributes, scope)
-        if min(map(len, runs)) <= lag:
-            raise InputError(f"a shift of {lag} volumes leaves nothing of a run of {min(map(len, runs))}.")
-        later = np.concatenate([rows[lag:] for rows in runs])
-        earlier = np.concatenate([rows[: len(rows) - lag] for rows in runs])
+        lags = [self._lag(dataset, rows) for rows in runs]
+        later = np.concatenate([rows[lag:] for rows, lag in zip(runs, lags, strict=True)])
+        earlier = np.concatenate([rows[: len(rows) - lag] for rows, lag in zip(runs, lags, strict=True)])
         attributes = dataset.attributes.iloc[earlier].set_axis(dataset.attributes.index[later])
         kept = [column(dataset.attributes, name) for name in self.get("keep", _measures(dataset))]
         if kept:
@@ -51,6 +45,22 @@ class Shift(PrepareStep):
             attributes[values.name] = values.array[later]
         names = tuple(str(values.name) for values in kept)
         return replace(dataset, samples=dataset.samples[later], attributes=attributes, unshifted=names)
+
+    def _lag(self, dataset: Dataset, rows: np.ndarray) -> int:
+        """In volumes of this run."""
+        tr = self.get("tr", dataset.axes.tr)
+        if RUN_TR in dataset.attributes and len(own := dataset.attributes[RUN_TR].iloc[rows].dropna().unique()):
+            if len(own) > 1:
+                raise InputError(f'runs of different TR ({listing(own)}) cannot be shifted as one. Give "within".')
+            tr = own[0]
+        if tr is None:
+            raise InputError('shift needs the seconds between volumes. Give "tr" in this step.')
+        lag = int(self["seconds"] / tr + 0.5)
+        if abs(lag * tr - self["seconds"]) > 1e-3:
+            note(f"A shift of {self['seconds']:g} s is rounded to {lag} volumes, or {lag * tr:g} s.")
+        if len(rows) <= lag:
+            raise InputError(f"a shift of {lag} volumes leaves nothing of a run of {len(rows)}.")
+        return lag
 
     def adapted(self, used: Sequence[tuple[Part, Target]]) -> Settings:
         """A target that is measured at every volume is still what the brain follows late."""

@@ -99,3 +99,10 @@ def test_a_quotation_mark_in_a_word_list_swallows_no_rows():
     words = ["He", '"Well', "then", 'go"', "said"]
     Path("t.tsv").write_text("word\trt\n" + "".join(f"{word}\t{n}\n" for n, word in enumerate(words)))
     assert read_table("t.tsv").to_dict("list") == {"word": words, "rt": list(range(5))}
+
+
+def test_a_sheet_of_notes_before_the_data_is_passed_over():
+    with pd.ExcelWriter("t.xlsx") as book:
+        pd.DataFrame({"Notes": ["See the next sheet"]}).to_excel(book, sheet_name="Read me", index=False)
+        pd.DataFrame({"a": range(9), "b": 1}).to_excel(book, sheet_name="Data", index=False)
+    assert read_table("t.xlsx").a.tolist() == list(range(9))

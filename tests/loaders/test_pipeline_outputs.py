@@ -134,3 +134,37 @@ def test_a_connectivity_matrix_is_one_sample(ending):
         pd.DataFrame(matrix, list("abcde"), list("abcde")).to_csv(f"{subject}.csv")
     samples = DTData(loader_params=f"{{subject}}.{ending}").load().samples
     np.testing.assert_allclose(samples, [matrix[np.triu_indices(5, 1)] for matrix in matrices], rtol=1e-6)
+
+
+@pytest.mark.parametrize("form", ["bare", "infinite diagonal", "numbered", "numbered both ways", "reordered"])
+def test_a_connectivity_table_as_people_save_it(form):
+    matrix = np.corrcoef(RNG.standard_normal((5, 30)))
+    table = pd.DataFrame(matrix, range(1, 6), range(1, 6))
+    if form == "reordered":
+        table.set_axis(list("abcde")).set_axis(list("abcde"), axis=1).iloc[::-1, ::-1].to_csv("c.csv")
+    elif "numbered" in form:
+        table.to_csv("c.csv", index="both" in form)
+    else:
+        np.savetxt("c.csv", matrix + np.diag([np.inf if "infinite" in form else 0] * 5))
+    np.testing.assert_allclose(DTData(loader_params="c.csv").load().samples, [matrix[np.triu_indices(5, 1)]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("run", ["{run}", "*"])
+def test_each_run_is_shifted_by_its_own_volumes(run):
+    for number, tr in ((1, 2), (2, 1)):
+        write(f"b{number}.nii", (tr * np.arange(12, dtype=np.float32)).reshape(1, 1, 1, 12))  # a clock
+        write(f"b{number}.json", {"RepetitionTime": tr})
+        events(f"e{number}.tsv", (2, 1, "face"))
+    params = {"images": f"b{run}.nii", "events": f"e{run}.tsv"}
+    data = DTData(loader_params=params, prepare=[{"step": "shift", "seconds": 6}]).load()
+    assert data.samples[data.attributes.trial_type == "face"].ravel().tolist() == [8, 8]
+
+
+def test_regions_with_no_voxel_are_named_in_the_report(command):
+    write("b.nii", VOLUMES)
+    write("mask.nii", np.arange(60, dtype=np.int16).reshape(4, 5, 3) // 20)
+    write("atlas.nii", np.arange(60, dtype=np.int16).reshape(4, 5, 3) // 20 + 5)
+    pd.DataFrame({"category": list("ab") * 6, "run": np.arange(12) // 4}).to_csv("t.csv", index=False)
+    data = {"loader_params": {"images": "b.nii", "mask": "mask.nii"}, "attributes": "t.csv"}
+    command(write_job(data_section=data, analysis={"map": {"type": "regions", "atlas": "atlas.nii"}}))
+    assert "no voxel in the data (5)" in Path("results/job_report.html").read_text("utf-8")

@@ -177,3 +177,20 @@ def test_what_was_dropped_is_in_the_check_and_the_report(command):
     assert command("job.json")[0] == 0
     for text in (checked, Path("results/job_report.html").read_text("utf-8")):
         assert "left out 1 of 24 epochs" in text and "not brain (HEOG)" in text
+
+
+@pytest.mark.parametrize("write", [_fif, _eeglab, _fieldtrip, None])
+@pytest.mark.parametrize("numbers", [range(6), range(1, 7), range(7), range(1, 8)])
+def test_a_log_may_count_from_one_but_not_have_a_trial_that_was_never_recorded(write, numbers):
+    if write:
+        path = write(SIGNAL[:3, :60].reshape(3, 3, 20).transpose(1, 0, 2), np.array([1, 2, 4]))
+    else:
+        bad = [(second + 0.1, 0.2, "BAD") for second in (2, 8, 12)]
+        path = saved(recording(marks=[*((second, 0, "go") for second in range(2, 14, 2)), *bad]))
+    pd.DataFrame({"trials.thisN": numbers, "word": list("uvwxyz!")[: len(numbers)]}).to_csv("log.csv", index=False)
+    data = DTData(loader="mne", loader_params=path, attributes={"path": "log.csv", "on": {"epoch": "trials.thisN"}})
+    if len(numbers) == 6:
+        assert data.attributes.word.tolist() == list("vwy")
+    else:
+        with pytest.raises(InputError, match="but the recording has 6"):
+            data.load()

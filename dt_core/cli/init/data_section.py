@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from dt_core.data.connectivity import connections_in
 from dt_core.data.dataset import Dataset
 from dt_core.data.descriptive import is_describing_name, odd_columns
 from dt_core.data.loading import loader_for
@@ -37,7 +38,7 @@ def propose_data(name: str, load: Load) -> tuple[Settings, Dataset]:
         params["events"] = events
     if loader == "nifti" and (mask := _mask_near(Path(name))):
         params["mask"] = mask
-    if loader == "table":
+    if loader == "table" and connections_in(first) is None:
         params["attributes"] = _describing_columns(first)
     section: Settings = {"loader": loader, "loader_params": params}
     dataset = load(section)

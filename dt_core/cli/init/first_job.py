@@ -10,7 +10,7 @@ from dt_core.data.dataset import Dataset
 from dt_core.data.selection import ordered_values
 from dt_core.errors import InputError, counted, listing, shape_text
 from dt_core.job.schema import Settings
-from dt_core.names import grouping_names, is_grouping_name
+from dt_core.names import RUN_TR, grouping_names, is_grouping_name
 
 _MOST_CLASSES = 50
 _FEWEST_PER_CLASS = 4
@@ -62,7 +62,7 @@ def proposals(data: Settings, dataset: Dataset) -> Iterator[Settings]:
 def _target(attributes: pd.DataFrame) -> str:
     usable = [
         name
-        for name, values in attributes.items()
+        for name, values in attributes.drop(columns=RUN_TR, errors="ignore").items()
         if not is_grouping_name(str(name)) and 2 <= (values.value_counts() >= _FEWEST_PER_CLASS).sum() <= _MOST_CLASSES
     ]
     if not usable:
@@ -87,11 +87,12 @@ def _selection(labels: pd.Series) -> Settings:
 
 def _preparation(data: Settings, dataset: Dataset, runs: list[str]) -> Settings:
     """The usual steps for an fMRI time series."""
-    if dataset.axes.tr is None or not runs:
+    tr = dataset.axes.tr
+    if (tr is None and RUN_TR not in dataset.attributes) or not runs:
         return {}
     steps: list[Settings] = [{"step": step, "within": runs[0]} for step in ("detrend", "zscore")]
     if "events" in data["loader_params"]:
-        steps.append({"step": "shift", "seconds": round(round(5 / dataset.axes.tr) * dataset.axes.tr, 6)})
+        steps.append({"step": "shift", "seconds": round(round(5 / tr) * tr, 6) if tr else 5})
     return {"prepare": steps}
 
 

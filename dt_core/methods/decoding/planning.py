@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from dt_core.errors import InputError, located, log
+from dt_core.errors import InputError, located, log, noting
 from dt_core.job.schema import Settings, section_schema, with_defaults
 from dt_core.methods.base import AnalysisSpec
 from dt_core.methods.decoding.examining import adapted_steps, checked_parts
@@ -45,7 +45,8 @@ def make_plan(spec: AnalysisSpec, settings: Settings) -> DecodingPlan:
         return make_plan(spec := spec.changed(changes), resolve(spec))
     model, first = ModelSpec(spec.model, spec.custom), subsets[0].target
     pipelines = pipelines_of(spec, settings, first, per)
-    loops = plan_each(subsets, settings, partial(lay_out_decoding, settings=settings, pipelines=pipelines), faults)
+    with noting(notes := spec.data.notes()):
+        loops = plan_each(subsets, settings, partial(lay_out_decoding, settings=settings, pipelines=pipelines), faults)
     inputs = []
     if model.is_network:
         inputs = list(dict.fromkeys(InputSpec.of(loop.model_layout(pipelines[0])) for loop in loops))
@@ -85,7 +86,7 @@ def make_plan(spec: AnalysisSpec, settings: Settings) -> DecodingPlan:
         target,
         layers[0],
         excluded=tuple(map(str, faults)),
-        reading_notes=spec.data.notes(),
+        reading_notes=notes,
     )
     return _with_network_parts(spec, plan, inputs) if model.is_network else plan
 
