@@ -152,8 +152,10 @@ class DTData(Section):
         if self._reader is None or self._reader[0] != state or self._in_memory:
             steps = PREPARE_STEPS.each(settings.get("prepare", []), "data.prepare")
             is_ours = isinstance(origin, Sources) and origin.loader.built_in  # a user's loader may keep its array
-            preparing = partial(prepare, steps, keep_given=not is_ours)
-            self._reader = (state, Reader(origin, settings, tables, preparing, partial(lined_up, steps)))
+            early = max((number + 1 for number, step in enumerate(steps) if step.reduces_runs), default=0)
+            reducing = partial(prepare, steps[:early], keep_given=not is_ours) if early else None
+            preparing = partial(prepare, steps[early:], keep_given=not is_ours, first=early)
+            self._reader = (state, Reader(origin, settings, tables, preparing, partial(lined_up, steps), reducing))
         return self._reader[1]
 
     def _find_files(self) -> tuple[Settings, Sources | Dataset, Found | None]:

@@ -21,6 +21,7 @@ def load_nifti(
     mask: str | None = None,
     events: str | Sequence[str] | None = None,
     tr: float | None = None,
+    confounds: str | dict[str, Any] | None = None,
 ) -> tuple[np.ndarray, pd.DataFrame, dict[str, Any]]:
     """`mask` is an image on the same grid, non-zero where voxels are kept. `events` is a BIDS events file."""
     paths = as_list(images)
@@ -31,13 +32,14 @@ def load_nifti(
     voxels = np.argwhere(np.ones(grid, bool) if mask is None else _read_mask(mask, series[0], paths[0]))
     lengths = [int(np.prod(image.shape[3:])) for image in series]
     require_memory(4 * sum(lengths) * len(voxels), f"{sum(lengths):,} volumes of {len(voxels):,} voxels")
-    attributes, tr = volume_attributes(list(map(Run, paths, lengths, map(_header_tr, series), strict=True)), events, tr)
+    runs = list(map(Run, paths, lengths, map(_header_tr, series), strict=True))
+    attributes, timing = volume_attributes(runs, events, tr, confounds)
 
     samples = np.empty((sum(lengths), len(voxels)), np.float32)
     on_disk = voxels @ np.cumprod([1, *grid[:2]])  # the first axis varies fastest
     for path, rows in zip(paths, np.split(samples, np.cumsum(lengths)[:-1]), strict=True):
         _read_into(rows, path, on_disk)
-    axes = {"names": ["voxel"], "voxels": voxels, "affine": series[0].affine, "grid": grid, "tr": tr}
+    axes = {"names": ["voxel"], "voxels": voxels, "affine": series[0].affine, "grid": grid, **timing}
     if "sform_code" in series[0].header:
         axes["form_codes"] = [series[0].header[name] for name in ("sform_code", "qform_code")]
     return samples, attributes, axes

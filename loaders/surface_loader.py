@@ -18,6 +18,7 @@ def load_surface(
     mask: str | Sequence[str] | None = None,
     events: str | Sequence[str] | None = None,
     tr: float | None = None,
+    confounds: str | dict[str, Any] | None = None,
 ) -> tuple[np.ndarray, pd.DataFrame, dict[str, Any]]:
     """Files of one hemisphere add samples; left and right are put side by side. `mask` is laid out alike."""
     hemispheres = _by_hemisphere([read_surface(path, is_mask=False) for path in as_list(images)])
@@ -34,10 +35,11 @@ def load_surface(
                 f"but it has {len(inside)} of {inside.shape[1]}."
             )
         samples, structures, vertices = samples.compress(inside[0], axis=1), structures[inside[0]], vertices[inside[0]]
-    attributes, tr = volume_attributes([Run(file.path, len(file.values), file.tr) for file in files], events, tr)
+    runs = [Run(file.path, len(file.values), file.tr) for file in files]
+    attributes, timing = volume_attributes(runs, events, tr, confounds)
     if all(file.map_names is not None for file in files):
         attributes["map_name"] = [name for file in files for name in file.map_names or ()]
-    return samples, attributes, {"names": ["vertex"], "structures": structures, "vertices": vertices, "tr": tr}
+    return samples, attributes, {"names": ["vertex"], "structures": structures, "vertices": vertices, **timing}
 
 
 def _by_hemisphere(surfaces: list[Surface]) -> list[list[Surface]]:

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pandas as pd
 import pytest
@@ -37,6 +38,12 @@ def prepared(name, **keys):
     return decoding(prepare=[{"step": name, **keys}])
 
 
+def of_runs(name, **keys):
+    data = {"loader_params": {"images": "bold{run}.nii", "events": "events{run}.tsv", "tr": 2}}
+    data |= {"prepare": [{"step": name, **keys}], "select": {"category": ["a", "b"]}}
+    return decoding() | {"data": data}
+
+
 # Each has a job, and words that its methods paragraph must have.
 METHODS = {
     "decoding": (decoding(), "linear discriminant analysis"),
@@ -63,6 +70,9 @@ PREPARED = {
     "crop": (prepared("crop", tmin=0.1), "cropped"),
     "demean": (prepared("demean"), "centred"),
     "detrend": (prepared("detrend"), "detrended"),
+    "epochs": (of_runs("epochs", tmax=6), "epochs from 0 to 6 s"),
+    "glm": (of_runs("glm", per="trial", conditions="category"), "a beta per trial"),
+    "smooth": (of_runs("smooth", fwhm_mm=1), "1 mm FWHM"),
     "recode": (prepared("recode", attribute="category", into={"z": ["a"]}), "category"),
     "resample": (prepared("resample", hz=5), "5 Hz"),
     "shift": (prepared("shift", seconds=2, tr=2), "shifted by 2 s"),
@@ -88,6 +98,11 @@ def write_data(disturbed=False):
         samples[8:16], labels[8:16] = 3 * samples[8:16][::-1] + 1, labels[8:16][::-1]
         responses.loc[8:50, "y"] += 3
     np.savez("epochs.npz", samples=samples, category=np.array(["a", "b"])[labels], **columns)
+    for run, own in enumerate(labels.reshape(4, 16)[:, :8]):
+        events = pd.DataFrame({"onset": 12 * np.arange(8), "duration": 8, "category": np.array(["a", "b"])[own]})
+        events.to_csv(f"events{run}.tsv", sep="\t", index=False)
+        bold = rng.standard_normal((2, 2, 2, 48)) + 3 * own.repeat(6) * np.tile([0, 1, 1, 1, 1, 0], 8)
+        nibabel.save(nibabel.Nifti1Image(bold, np.eye(4)), f"bold{run}.nii")
     np.save("atlas.npy", np.arange(24).reshape(3, 8) % 4 + 1)
     simulated.events.to_csv("events.csv", index=False)
     responses.to_csv("responses.csv", index=False)

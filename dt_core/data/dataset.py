@@ -79,6 +79,18 @@ class SourceFiles:
 
 
 @dataclass(frozen=True, eq=False)
+class RunTables:
+    """What a model of one fMRI run needs beside its volumes."""
+
+    name: str
+    times: np.ndarray  # of each volume, in seconds
+    events: pd.DataFrame
+    confounds: np.ndarray  # volumes × regressors
+    is_kept: np.ndarray  # false for a censored volume
+    label_notes: frozenset[str] = frozenset()  # what was said of giving each volume one event, which a model does not
+
+
+@dataclass(frozen=True, eq=False)
 class Dataset:
     samples: np.ndarray  # samples first
     attributes: pd.DataFrame  # its index is each sample's 0-based row as loaded
@@ -88,6 +100,8 @@ class Dataset:
     of_events: tuple[str, ...] = ()  # the attributes that came from a table of events
     unshifted: tuple[str, ...] = ()  # those that `shift` left with their volumes
     n_averaged: pd.Series | None = None  # after `average`, by row as loaded: how many trials each sample has
+    runs: tuple[RunTables, ...] = ()  # in the order of the rows, until files are joined
+    modelled_within: tuple[str, ...] = ()  # after a model of each run: the attributes that tell runs apart
 
     def take(self, keep: np.ndarray) -> Dataset:
         """The samples where `keep` is true; a view when they are adjacent."""
@@ -124,8 +138,10 @@ def make_dataset(samples: Any, attributes: Any = None, axes: Any = None) -> Data
     """Check and tidy what a loader returned or a script passed."""
     if isinstance(samples, pd.DataFrame) and axes is None:
         axes = Axes(features=tuple(map(str, samples.columns)))
-    array = _sample_array(samples)
-    return Dataset(array, attribute_table(attributes, array.shape), checked_axes(axes, array.shape[1:]))
+    array, runs = _sample_array(samples), ()
+    if isinstance(axes, Mapping):
+        runs, axes = tuple(axes.get("runs", ())), {key: value for key, value in axes.items() if key != "runs"}
+    return Dataset(array, attribute_table(attributes, array.shape), checked_axes(axes, array.shape[1:]), runs=runs)
 
 
 def _sample_array(samples: Any) -> np.ndarray:

@@ -1,16 +1,19 @@
 """BIDS events files, and the attributes that they give to fMRI volumes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dt_core.data.bids import metadata
+from dt_core.data.confounds import read_confounds
+from dt_core.data.dataset import RunTables
 from dt_core.data.sources import distinct_names
 from dt_core.data.tables import read_table, require_numbers
-from dt_core.errors import InputError, counted, listing, located, note
+from dt_core.errors import InputError, Notes, counted, listing, located, note
 from dt_core.names import RUN_TR, as_list, match_name
 
 _ROUNDING = 1e-4  # of a volume
@@ -44,9 +47,9 @@ class Run:
 
 
 def volume_attributes(
-    runs: Sequence[Run], events: str | Sequence[str] | None, given_tr: float | None
-) -> tuple[pd.DataFrame, float | None]:
-    """A row per volume, and the seconds between volumes if all runs agree on that.
+    runs: Sequence[Run], events: str | Sequence[str] | None, given_tr: float | None, confounds: Any = None
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """A row per volume. And for the axes: `tr`, if all runs agree on it, and the `runs` that have events.
 
     Each image has its own events file, unless they are the volumes of one run.
     """
@@ -56,18 +59,43 @@ def volume_attributes(
     timed = [replace(runs[0], n_volumes=len(runs))] if max(lengths) == 1 and len(files) <= 1 else runs
     timings = [_timing(run, given_tr) for run in timed]
     table = pd.DataFrame(index=pd.RangeIndex(sum(lengths)))
+    tables: list[RunTables] = []
+    if confounds is not None and not files:
+        raise InputError('"confounds" are for a glm or epochs step, which needs "events" too.')
     if files:
         if len(files) != len(timed):
             raise InputError(f"there are {len(files)} events files for {len(timed)} images. Put {{run}} in both paths.")
-        table = pd.concat(
-            [_labelled(file, times) for file, (times, _) in zip(files, timings, strict=True)], ignore_index=True
-        )
+        edges = [times for times, _ in timings]
+        read = list(map(_read_run, timed, files, edges, _each_run(confounds, len(timed)), strict=True))
+        table, tables = pd.concat([labels for labels, _ in read], ignore_index=True), [each for _, each in read]
     if len(runs) > 1:
         table["source_file"] = np.repeat(distinct_names([run.image for run in runs]), lengths)
     trs = {tr for _, tr in timings}
     if len(trs) > 1:
         table[RUN_TR] = np.repeat([tr or np.nan for _, tr in timings], lengths)
-    return table, trs.pop() if len(trs) == 1 else None
+    return table, {"tr": trs.pop() if len(trs) == 1 else None, "runs": tables}
+
+
+def _each_run(confounds: Any, count: int) -> list[Any]:
+    """A path with * has become a list, in the images' order."""
+    paths = confounds.get("path") if isinstance(confounds, Mapping) else confounds
+    if paths is None:
+        return [confounds] * count
+    if len(paths := as_list(paths)) != count:
+        raise InputError(f"there are {len(paths)} files of confounds for {count} images.")
+    return [{**confounds, "path": path} for path in paths] if isinstance(confounds, Mapping) else paths
+
+
+def _read_run(run: Run, path: str, edges: np.ndarray | None, confounds: Any) -> tuple[pd.DataFrame, RunTables]:
+    if edges is None:
+        raise InputError('events need the seconds between volumes, which the image does not state. Give "tr".')
+    events, nuisance = _typed_events(path), (np.empty((run.n_volumes, 0)), np.ones(run.n_volumes, bool))
+    if confounds is not None:
+        nuisance = read_confounds(confounds, run.image, run.n_volumes)
+    labels, notes = _labelled(events, Path(path).name, edges)
+    for text, is_warning in notes.items():
+        note(text, is_warning=is_warning)
+    return labels, RunTables(Path(path).name, edges[:-1], events, *nuisance, frozenset(notes))
 
 
 def _timing(run: Run, given_tr: float | None) -> tuple[np.ndarray | None, float | None]:
@@ -87,11 +115,8 @@ def _timing(run: Run, given_tr: float | None) -> tuple[np.ndarray | None, float 
     return start + tr * np.arange(run.n_volumes + 1), float(tr)
 
 
-def _labelled(path: str, edges: np.ndarray | None) -> pd.DataFrame:
+def _labelled(events: pd.DataFrame, name: str, edges: np.ndarray) -> tuple[pd.DataFrame, Notes]:
     """An event has the volumes that start during it; one too brief for any, the volume that it falls in."""
-    if edges is None:
-        raise InputError('events need the seconds between volumes, which the image does not state. Give "tr".')
-    events, name = _typed_events(path), Path(path).name
     n_volumes, step = len(edges) - 1, np.diff(edges).min()
     starts = events["onset"].to_numpy(float)
     durations = np.nan_to_num(np.broadcast_to(np.asarray(events.get("duration", 0), float), len(starts)))
@@ -114,17 +139,15 @@ def _labelled(path: str, edges: np.ndarray | None) -> pd.DataFrame:
         span = span[(owner[span] < 0) | (ranks[owner[span]] == ranks[event])]
         contested[span] |= (owner[span] >= 0) & (codes[owner[span]] != codes[event])
         owner[span] = event
+    notes: Notes = {}
     if contested.any():
-        note(
-            f"{name}: {contested.sum()} volumes belong to events of different types, and get no trial_type.",
-            is_warning=True,
-        )
+        notes[f"{name}: {contested.sum()} volumes belong to events of different types, and get no trial_type."] = True
     if len(unused := events["trial_type"][~np.isin(events.index, owner) & (starts < edges[-1])]):
         types = listing(unused.fillna("n/a").unique(), 5)
-        note(f"{name}: {counted(len(unused), 'event')} ({types}) got no volume of their own.")
+        notes[f"{name}: {counted(len(unused), 'event')} ({types}) got no volume of their own."] = False
     table = events.reindex(np.where(contested, -1, owner))
     table.iloc[owner < 0, table.columns.get_loc("trial_type")] = "rest"
-    return table
+    return table, notes
 
 
 def _typed_events(path: str) -> pd.DataFrame:

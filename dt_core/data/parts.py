@@ -56,6 +56,7 @@ class Part:
     files: SourceFiles = field(default_factory=SourceFiles)
     unshifted: tuple[str, ...] = ()
     n_averaged: pd.Series | None = None
+    modelled_within: tuple[str, ...] = ()
     cut_from: Part | None = None
 
     @property

@@ -16,7 +16,7 @@ from dt_core.data.parts import Part, finite_matrix
 from dt_core.data.paths import Found
 from dt_core.data.selection import ordered_values, selected
 from dt_core.data.sources import Source, Sources
-from dt_core.errors import InputError, Notes, RunError, located, noting, quietly
+from dt_core.errors import InputError, Notes, RunError, located, note, noting, quietly
 from dt_core.job.schema import Settings
 from dt_core.machine import require_memory
 from dt_core.names import TRIAL_COUNT
@@ -36,7 +36,8 @@ class _Batch:
 class Reader:
     """`prepare` is given what was read, and the attributes that tell one recording from another.
 
-    `line_up` is given each file's data, before they are joined.
+    `line_up` is given each file's data, before they are joined. `reduce`, if any, makes each file's runs into
+    samples as soon as it is read.
     """
 
     def __init__(
@@ -46,9 +47,10 @@ class Reader:
         tables: Found | None,
         prepare: Callable[[Dataset, list[str]], Dataset],
         line_up: Callable[[list[Dataset]], list[Dataset]],
+        reduce: Callable[[Dataset], Dataset] | None,
     ) -> None:
         self._origin, self._settings, self._tables, self._prepare = origin, settings, tables, prepare
-        self._line_up = line_up
+        self._line_up, self._reduce = line_up, reduce
         self.notes: Notes = {}
         self._select = settings.get("select", {})
         self._whole: Dataset | None = None
@@ -189,13 +191,13 @@ class Reader:
     def _read(self, sources: list[Source]) -> tuple[Dataset, list[str]]:
         """Also the attributes that tell one recording from another."""
         if isinstance(self._origin, Dataset):
-            return self._origin, []
-        datasets = [self._origin.load(sources[0])]
+            return self._reduce(self._origin) if self._reduce else self._origin, []
+        datasets = [self._load(self._origin, sources[0])]
         if len(sources) > 1:
             with located("data"):
                 advice = ' With "loop_over" on a {name} in the path, only one value is read at a time.'
                 require_memory(2 * len(sources) * datasets[0].samples.nbytes, f"{len(sources)} such files", advice)
-        datasets += [self._origin.load(source) for source in sources[1:]]
+        datasets += [self._load(self._origin, source) for source in sources[1:]]
         has_series = any(len(dataset.samples) > 1 for dataset in datasets)
         with located("data"):
             dataset = combine(self._line_up(datasets), [(source.inputs or ["the data"])[0] for source in sources])
@@ -203,7 +205,28 @@ class Reader:
         first_rows = accumulate((len(each.samples) for each in datasets[:-1]), initial=0)
         of_events = tuple(dataset.attributes.columns) if "onset" in dataset.attributes else ()
         dataset = replace(dataset, files=SourceFiles(tuple(names), tuple(first_rows)), of_events=of_events)
+        if self._reduce:
+            within = tuple(
+                name for name in dict.fromkeys([*sources[0].fields, "source_file"]) if name in dataset.attributes
+            )
+            # Files were lined up by position, but nothing else can place a sample of voxels × times.
+            axes = dataset.axes if dataset.samples.ndim == 2 else dataset.axes.only(("names", "times"))
+            dataset = replace(dataset, modelled_within=within, axes=axes)
         return dataset, list(sources[0].fields) if has_series else []
+
+    def _load(self, origin: Sources, source: Source) -> Dataset:
+        if self._reduce is None:
+            dataset = origin.load(source)
+            if any(run.confounds.size for run in dataset.runs):
+                raise InputError('data.loader_params: "confounds" are used only by a glm or epochs step. Add one.')
+            return dataset
+        notes: Notes = {}
+        with quietly(), noting(notes):
+            dataset = origin.load(source)
+        for text, is_warning in notes.items():
+            if not any(text in run.label_notes for run in dataset.runs):
+                note(text, is_warning=is_warning)
+        return self._reduce(dataset)
 
     def before_select(self) -> pd.DataFrame:
         """The attributes of all that has been read, and the fields of the files that were not opened."""
@@ -226,4 +249,5 @@ def _held_part(name: str, dataset: Dataset, allow_nan: bool) -> Part:
         dataset.files,
         dataset.unshifted,
         dataset.n_averaged,
+        dataset.modelled_within,
     )

@@ -15,7 +15,7 @@ from dt_core.errors import InputError, listing, located, require_known
 from dt_core.names import grouping_names
 
 Fields = dict[str, str]
-_PATH_PARAMETERS = ("path", "images", "mask", "events", "responses")
+_PATH_PARAMETERS = ("path", "images", "mask", "events", "responses", "confounds")
 
 
 @dataclass(frozen=True)
@@ -105,6 +105,8 @@ def _with_files(value: Any, key: str, built_in: bool, job_folder: Path) -> Any:
     """The value, with each path in it replaced by what was found there."""
     if isinstance(value, list):
         return [_with_files(item, key, built_in, job_folder) for item in value]
+    if built_in and key == "confounds" and isinstance(value, Mapping):
+        return {inner: _with_files(item, inner, built_in, job_folder) for inner, item in value.items()}
     if not isinstance(value, str):
         return value
     if not built_in:
@@ -121,12 +123,16 @@ def names_a_table(text: object) -> bool:
 
 
 def _absolute(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _absolute(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_absolute(item) for item in value]
     return value.whole if isinstance(value, Found) else value
 
 
 def _found_in(value: Any) -> list[Found]:
+    if isinstance(value, dict):
+        return _found_in(value.get("path"))
     return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, Found)]
 
 
@@ -137,10 +143,10 @@ def _calls(keys: list[str], values: list[Any], loader: Loader) -> Iterator[tuple
         key=lambda pair: (pair[0] not in ("path", "images"), -len(pair[1].matches[0].fields)),
     )
     for key, found in patterns:
-        if key == "events" and (
+        if key in ("events", "confounds") and (
             unmatched := grouping_names(set(patterns[0][1].matches[0].fields) - set(found.matches[0].fields), "run")
         ):
-            raise InputError(f"the data's path has {{{unmatched[0]}}}, so the events' path needs it too: runs differ.")
+            raise InputError(f"the data's path has {{{unmatched[0]}}}, so the {key}' path needs it too: runs differ.")
     files = {id(found): _by_fields(found) for _, found in patterns}
     leading = [found for key, found in patterns if key == patterns[0][0]]
     combinations = {tuple(match.fields.items()): None for found in leading for match in found.matches}
@@ -180,6 +186,8 @@ def _paths_for(fields: Fields, found: Found, files: dict[tuple[str, ...], list[P
 
 
 def _filled(value: Any, paths: dict[int, list[Path]]) -> Any:
+    if isinstance(value, dict):
+        return {key: _filled(item, paths) for key, item in value.items()}
     if isinstance(value, Found):
         names = [str(path) for path in paths[id(value)]]
         return names[0] if len(names) == 1 else names

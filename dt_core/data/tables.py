@@ -67,6 +67,19 @@ def read_table(path: str | Path, columns: Sequence[str] | None = None) -> pd.Dat
     return _named_columns(_without_totals(table, path), layout.names, path)
 
 
+def numbered_columns(path: str | Path) -> list[str] | None:
+    """Names for the columns of a table that starts with a row of numbers, and so has no header."""
+    with suppress(UnicodeDecodeError, csv.Error), _opener(path)() as file:  # `read_table` will say so
+        _, rows, width = _split_lines(_first_lines(file), single_column=False)
+        if _are_numbers(rows[min(rows)]):
+            return [f"column_{number + 1}" for number in range(width)]
+    return None
+
+
+def _are_numbers(cells: list[str]) -> bool:
+    return all(_NUMBER.fullmatch(cell) or cell.lower() in ("", "inf", "nan") for cell in cells)
+
+
 def square_of_numbers(path: str | Path) -> tuple[np.ndarray, list[str] | None] | None:
     """The numbers of a table that may be a matrix, and the names of its columns if it has a header."""
     with quietly(), noting({}), suppress(InputError, UnicodeDecodeError, csv.Error):  # `read_table` will say so
@@ -78,10 +91,10 @@ def square_of_numbers(path: str | Path) -> tuple[np.ndarray, list[str] | None] |
             if not -1 <= sum(1 for line in islice(file, 3 * width) if line.strip()) - width <= _FEWEST_LINES:
                 return None
         first = rows[min(rows)]
-        if not all(_NUMBER.fullmatch(cell) or cell.lower() in ("", "inf", "nan") for cell in first):
+        if not _are_numbers(first):
             table = read_table(path).select_dtypes("number")
             return table.to_numpy(), list(table.columns)
-        values = read_table(path, [f"column {place}" for place in range(width)]).select_dtypes("number").to_numpy()
+        values = read_table(path, numbered_columns(path)).select_dtypes("number").to_numpy()
         if first[0] == "" or len(values) > width:  # the regions are numbered
             return values[1:, first[0] == "" :], [cell for cell in first if cell]
         return values, None

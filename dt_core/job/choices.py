@@ -56,7 +56,7 @@ class Choices[Kind: Choice]:
 
     def unchecked(self, spec: Settings) -> Kind:
         """For describing a job that has run, in which "tuned" may stand for a value."""
-        return self.kinds[spec[self.key]]({key: spec[key] for key in spec if key not in (self.key, "comment")})
+        return _filled(self.kinds[spec[self.key]], {key: spec[key] for key in spec if key not in (self.key, "comment")})
 
     def _check(self, text: str, place: str) -> Kind:
         settings = json.loads(text)
@@ -72,4 +72,8 @@ class Choices[Kind: Choice]:
             if kind.one_of and len(settings.keys() & kind.one_of) != 1:
                 raise InputError(f"{name} needs {' or '.join(map(json.dumps, kind.one_of))}, but not both.")
         validate_against(settings, {"properties": kind.keys}, place)
-        return kind({key: rule["default"] for key, rule in kind.keys.items() if "default" in rule} | settings)
+        return _filled(kind, settings)
+
+
+def _filled[Kind: Choice](kind: type[Kind], settings: Settings) -> Kind:
+    return kind({key: rule["default"] for key, rule in kind.keys.items() if "default" in rule} | settings)

@@ -19,6 +19,11 @@ KUNTZELMAN_2021 = Reference(
     "Deep-learning-based multivariate pattern analysis (dMVPA): a tutorial and a toolbox. Frontiers in Human "
     "Neuroscience 15, 638052.",
 )
+SMITH_2009 = Reference(
+    "Smith & Nichols 2009",
+    "Threshold-free cluster enhancement: addressing problems of smoothing, threshold dependence and localisation in "
+    "cluster inference. NeuroImage 44, 83–98.",
+)
 MARIS_2007 = Reference(
     "Maris & Oostenveld 2007",
     "Nonparametric statistical testing of EEG- and MEG-data. Journal of Neuroscience Methods 164, 177–190.",
@@ -101,10 +106,15 @@ def about_tests(data: ReportData, cite: Citations) -> Iterator[str]:
         return
     if space and (test := settings.get("group_test")):
         smoothed = f", after smoothing by {test['smooth_mm']:g} mm," if test["smooth_mm"] else ""
-        by_mass = f"cluster mass, with clusters formed at one-sided p < {test['cluster_p']:g}"
+        method = "max_t" if space.column else test.get("method", "cluster")
+        statistic = {
+            "cluster": f"cluster mass, with clusters formed at one-sided p < {test['cluster_p']:g}",
+            "tfce": "the largest threshold-free cluster enhancement of t, with E = 0.5 and H = 2",
+            "max_t": "the maximum t",
+        }[method]
         yield (
             f"Group maps{smoothed} were tested by up to {test['permutations']:,} sign flips of "
-            f"{'the maximum t' if space.column else by_mass} ({cite(MARIS_2007)})."
+            f"{statistic} ({cite(SMITH_2009 if method == 'tfce' else MARIS_2007)})."
         )
         if group_test(data) != "sign-flip test":
             yield f"The observed t was corrected for shared training data ({cite(NADEAU_2003)})."

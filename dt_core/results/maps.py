@@ -125,8 +125,9 @@ class MapResult[P: Plan](Result[P]):
             gains = goodness(members[0][0].metric, values - np.array([[score.chance] for score, _ in members]))
             overlap = shared_training(len(gains)) if self._plan.shares_training else 0.0
             rng = generator(self._plan.settings["seed"], "cluster test")
+            how = {key: options[key] for key in ("method", "alpha") if key in options}
             test = cluster_test(
-                gains, positions, options["cluster_p"], options["permutations"], rng, test_to_train=overlap
+                gains, positions, options["cluster_p"], options["permutations"], rng, test_to_train=overlap, **how
             )
         labels, p = first.labels[shared].reset_index(drop=True), test.place_p if test else np.full(shared.sum(), np.nan)
         return PlaceMap(columns, first.loop, labels, positions, values.mean(axis=0), p, test)

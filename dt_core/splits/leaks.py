@@ -8,6 +8,7 @@ from dt_core.data.parts import Part, feature_name
 from dt_core.errors import DesignError, InputError, listing, located
 from dt_core.job.rules import named_groups
 from dt_core.job.schema import Settings
+from dt_core.names import grouping_names
 from dt_core.splits.copies import refuse_copies
 from dt_core.splits.design import Design
 from dt_core.splits.evidence import is_constant_within, means_by, whitened
@@ -71,6 +72,12 @@ def check_independence(part: Part, roles: Roles, design: Design, settings: Setti
                 f'would divide a {name}, but each {name} has one value of "{target}", so recognising the {name} would '
                 f'give the answer. Use "group_by": "{name}".'
             )
+    runs = [name for name in part.modelled_within if name in part.attributes and part.attributes[name].nunique() > 1]
+    if runs and pd.Series(groups).groupby([part.attributes[name].to_numpy() for name in runs]).nunique().max() > 1:
+        raise DesignError(
+            "would divide a run, but the samples that are estimated from one run share its noise. "
+            f'Use "group_by": "{(grouping_names(runs, "run") or runs)[-1]}".'
+        )
     for scope in part.centred_within:
         names = [name for name in scope if name in part.attributes and part.attributes[name].nunique() > 1]
         if target in names:

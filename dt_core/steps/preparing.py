@@ -25,6 +25,7 @@ class PrepareStep(Choice, ABC):
     does_arithmetic: ClassVar[bool] = True  # and so would spread a NaN
     works_in_place: ClassVar[bool] = False  # it needs samples that are floats, contiguous and its own
     is_for_attributes: ClassVar[bool] = False  # so data that has none can go without
+    reduces_runs: ClassVar[bool] = False  # so it, and the steps before it, are done as each file is read
 
     @abstractmethod
     def apply(self, dataset: Dataset, file_fields: Sequence[str]) -> Dataset:
@@ -46,12 +47,14 @@ class PrepareStep(Choice, ABC):
 PREPARE_STEPS = Choices[PrepareStep]("dt_core.steps", PrepareStep, "step")
 
 
-def prepare(steps: Sequence[PrepareStep], dataset: Dataset, file_fields: Sequence[str], *, keep_given: bool) -> Dataset:
-    """Samples may be changed in place unless `keep_given`."""
+def prepare(
+    steps: Sequence[PrepareStep], dataset: Dataset, file_fields: Sequence[str] = (), *, keep_given: bool, first: int = 0
+) -> Dataset:
+    """Samples may be changed in place unless `keep_given`. `first` is the first step's number in the job."""
     given = dataset.samples
     if any(step.does_arithmetic for step in steps):
         empty_features(dataset)  # names a NaN's place while it still has only one
-    for number, step in enumerate(steps):
+    for number, step in enumerate(steps, first):
         if step.works_in_place:
             is_given = keep_given and np.may_share_memory(dataset.samples, given)
             samples = np.array(dataset.samples, float_type(dataset.samples), order="C", copy=is_given or None)

@@ -1,0 +1,41 @@
+"""Takes the volumes round each event of an fMRI run, as a time axis."""
+
+import numpy as np
+
+from dt_core.data.dataset import RunTables
+from dt_core.errors import InputError
+from dt_core.machine import require_room
+from dt_core.stats.glm import orthonormal
+from dt_core.steps.runs import EVENTS, Reduced, RunStep, scanned, step_of
+
+_SECONDS = {"type": "number", "minimum": -300, "maximum": 300}
+
+
+class Epochs(RunStep):
+    name = "epochs"
+    keys = {
+        "tmin": {"description": "Seconds from the onset to the epoch's start.", **_SECONDS, "default": 0},
+        "tmax": {"description": "Seconds from the onset to its end.", **_SECONDS, "default": 16},
+        "events": EVENTS,
+    }
+
+    def reduce(self, volumes: np.ndarray, run: RunTables, wanted: np.ndarray) -> Reduced:
+        step = step_of(run)
+        lags = step * np.arange(np.ceil(self["tmin"] / step - 1e-6), np.floor(self["tmax"] / step + 1e-6) + 1)
+        if not len(lags):
+            raise InputError(f"from tmin to tmax there is no multiple of the {step:g} s between volumes.")
+        moments = run.events["onset"].to_numpy(float)[:, None] + lags
+        places = np.interp(moments, run.times, np.arange(len(run.times))).round(6)
+        before, after = np.floor(places).astype(int), np.ceil(places).astype(int)
+        is_inside = (moments > run.times[0] - 1e-6) & (moments < run.times[-1] + 1e-6)
+        wanted = scanned(run, wanted, (is_inside & run.is_kept[before] & run.is_kept[after]).all(axis=1))
+        require_room(12 * places[wanted].size * volumes.shape[1], "cutting these epochs", "Use a smaller mask.")
+        if run.confounds.size:
+            confounds = run.confounds[run.is_kept]
+            basis, volumes = orthonormal(confounds - confounds.mean(axis=0)), volumes.astype(np.float32)
+            volumes[run.is_kept] -= basis @ (basis.T @ volumes[run.is_kept])
+        share = (places - before)[wanted, :, None].astype(np.float32)
+        return ((1 - share) * volumes[before[wanted]] + share * volumes[after[wanted]]).mT, run.events[wanted], lags
+
+    def phrase(self) -> str:
+        return f"cut into epochs from {self['tmin']:g} to {self['tmax']:g} s round each event"

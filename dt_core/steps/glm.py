@@ -1,0 +1,182 @@
+"""Estimates a pattern for each condition of a run, or for each trial, with a general linear model."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from dt_core.data.dataset import RunTables, column
+from dt_core.errors import InputError, import_extra, listing
+from dt_core.names import as_list
+from dt_core.stats.glm import Model, estimate, orthonormal
+from dt_core.steps.preparing import ATTRIBUTES
+from dt_core.steps.runs import EVENTS, Reduced, RunStep, scanned, step_of
+
+_HRFS = [
+    f"{shape}{more}" for shape in ("spm", "glover") for more in ("", " + derivative", " + derivative + dispersion")
+]
+_RISE, _FALL = 2, 8  # seconds from an event's onset, and from its end, between which its response is large
+_COLLINEAR = 1e-4  # of a regressor's length
+
+type Regressors = dict[str, np.ndarray]  # by name: volumes × basis functions
+
+
+class Glm(RunStep):
+    name = "glm"
+    keys = {
+        "per": {
+            "description": "A pattern for each condition in a `run`, or each `trial`.",
+            "enum": ["run", "trial"],
+            "default": "run",
+        },
+        "method": {
+            "description": "For trials: a model each (`lss`), or one for all (`lsa`).",
+            "enum": ["lss", "lsa"],
+            "default": "lss",
+        },
+        "conditions": {
+            "description": "The events' column, or columns, with the conditions.",
+            **ATTRIBUTES,
+            "default": "trial_type",
+        },
+        "events": EVENTS,
+        "hrf": {
+            "description": "The response's shape. `fir` assumes none, and gives a time axis.",
+            "enum": [*_HRFS, "fir"],
+            "default": "spm",
+        },
+        "seconds": {
+            "description": "For `fir`: the response's length.",
+            "type": "number",
+            "exclusiveMinimum": 0,
+            "maximum": 120,
+            "default": 16,
+        },
+        "high_pass": {
+            "description": "Drift slower than this many seconds is modelled; `null` for none.",
+            "type": ["number", "null"],
+            "minimum": 10,
+            "default": 128,
+        },
+        "noise": {"description": "Autocorrelated (`ar1`) or white (`ols`).", "enum": ["ar1", "ols"], "default": "ar1"},
+        "values": {"description": "`beta`, in the image's unit, or `t`.", "enum": ["beta", "t"], "default": "beta"},
+    }
+
+    def reduce(self, volumes: np.ndarray, run: RunTables, wanted: np.ndarray) -> Reduced:
+        events = run.events
+        lags = np.arange(np.ceil(self["seconds"] / step_of(run)), dtype=int) if self["hrf"] == "fir" else None
+        columns = [column(events, name) for name in as_list(self["conditions"])]
+        has_condition = np.all([values.notna() for values in columns], axis=0)
+        labels = np.array([", ".join(map(str, values)) for values in zip(*columns, strict=True)], object)
+        labels[~has_condition] = [f"other {kind}" for kind in events["trial_type"][~has_condition]]
+        wanted = scanned(run, wanted & has_condition, _is_scanned(run))
+        regressor, nuisance = _regressor_maker(run, self["hrf"], lags), self._nuisance(run)
+        n_kept = 1 if lags is None else len(lags)  # a derivative's estimate is no pattern
+
+        def by_label(names: np.ndarray, rows: np.ndarray) -> Regressors:
+            every = {name: regressor(rows & (names == name)) for name in dict.fromkeys(names[rows])}
+            return {name: values for name, values in every.items() if values.any()}
+
+        trials = {row: f"the trial at {events['onset'][row]:g} s (row {row + 1})" for row in np.flatnonzero(wanted)}
+        rows, table = np.arange(len(events)), events[wanted]
+        if self["per"] == "trial" and self["method"] == "lss":
+            whole, models = by_label(labels, rows >= 0), []
+            for row, name in trials.items():
+                others = {label: values for label, values in whole.items() if label != labels[row]}
+                others |= by_label(labels, (labels == labels[row]) & (rows != row))
+                models.append(_model({name: regressor(rows == row)}, others, nuisance, n_kept))
+            shared = np.hstack([*whole.values(), nuisance])
+        else:
+            names = np.array([trials.get(row) for row in rows], object) if self["per"] == "trial" else labels
+            others = {f"{name} (not kept)": values for name, values in by_label(labels, ~wanted).items()}
+            models = [_model(by_label(names, wanted), others, nuisance, n_kept)]
+            shared = models[0].design
+            if self["per"] == "run":
+                table = _per_condition(table, labels[wanted], [str(values.name) for values in columns])
+        series = volumes if run.is_kept.all() else volumes[run.is_kept]
+        values = estimate(series, models, shared, ar1=self["noise"] == "ar1", t=self["values"] == "t")
+        if lags is None:
+            return values, table, None
+        return values.reshape(len(table), len(lags), -1).mT, table, lags * step_of(run)
+
+    def _nuisance(self, run: RunTables) -> np.ndarray:
+        """Orthonormal, so confounds may repeat each other or the drift."""
+        first_level, seconds = import_extra("nilearn.glm.first_level", "fmri"), self["high_pass"]
+        drift = np.ones((len(run.times), 1))
+        if seconds:
+            drift = first_level.make_first_level_design_matrix(run.times, high_pass=1 / seconds).to_numpy()
+        return orthonormal(np.hstack([run.confounds, drift])[run.is_kept])
+
+    def phrase(self) -> str:
+        unit = "condition and run"
+        if self["per"] == "trial":
+            unit = f"trial (least squares {'separate' if self['method'] == 'lss' else 'all'})"
+        shape = "a finite impulse response" if self["hrf"] == "fir" else f'the "{self["hrf"]}" haemodynamic response'
+        drift = f", cosines for drift slower than {self['high_pass']:g} s" if self["high_pass"] else ""
+        return (
+            f"reduced to a {'t-value' if self['values'] == 't' else 'beta'} per {unit} by a general linear model with "
+            f"{shape}{drift} and {'AR(1)' if self['noise'] == 'ar1' else 'white'} noise"
+        )
+
+
+def _onsets_and_durations(run: RunTables) -> tuple[np.ndarray, np.ndarray]:
+    table = run.events.reindex(columns=["onset", "duration"]).fillna(0).astype(float)
+    return table["onset"].to_numpy(), table["duration"].to_numpy()
+
+
+def _is_scanned(run: RunTables) -> np.ndarray:
+    """Whether at least half of the volumes in each event's response are there."""
+    onsets, durations = _onsets_and_durations(run)
+    starts, stops = onsets + _RISE, onsets + durations + _FALL
+
+    def count(times: np.ndarray) -> np.ndarray:
+        return np.searchsorted(times, stops, "right") - np.searchsorted(times, starts)
+
+    return count(run.times[run.is_kept]) >= np.maximum(1, count(run.times) / 2)
+
+
+def _regressor_maker(run: RunTables, hrf: str, lags: np.ndarray | None) -> Callable[[np.ndarray], np.ndarray]:
+    """From a mask of events to their regressors, at the volumes that are kept."""
+    first_level, (onsets, durations) = import_extra("nilearn.glm.first_level", "fmri"), _onsets_and_durations(run)
+    is_inside = (onsets < run.times[-1]) & (onsets + durations > run.times[0] - 24)
+
+    def regressor(rows: np.ndarray) -> np.ndarray:
+        rows = rows & is_inside
+        if not rows.any():
+            return np.zeros((run.is_kept.sum(), 1))
+        condition = (onsets[rows].clip(run.times[0] - 24), durations[rows], np.ones(rows.sum()))
+        return first_level.compute_regressor(condition, hrf, run.times, fir_delays=lags)[0][run.is_kept]
+
+    return regressor
+
+
+def _model(wanted: Regressors, others: Regressors, nuisance: np.ndarray, n_kept: int) -> Model:
+    """Refuses a design in which some regressors cannot be told apart."""
+    regressors = wanted | others
+    task = np.hstack(list(regressors.values()))
+    names = np.repeat(list(regressors), [values.shape[1] for values in regressors.values()])
+    if task.shape[1] + nuisance.shape[1] >= len(task):
+        raise InputError(
+            f"the model has {task.shape[1]} regressors for events and {nuisance.shape[1]} for confounds and drift, but "
+            f"only {len(task)} volumes. Use fewer confounds or a simpler model."
+        )
+    left = task / np.maximum(np.linalg.norm(task, axis=0), 1e-300)
+    _, sizes, directions = np.linalg.svd(left - nuisance @ (nuisance.T @ left), full_matrices=False)
+    if sizes[-1] < _COLLINEAR:
+        involved = list(dict.fromkeys(names[np.abs(directions[-1]) > 0.1]))
+        beside = "each other" if len(involved) > 1 else "the confounds and drift, or the run's end"
+        raise InputError(
+            f"the design is collinear: {listing(involved, 6)} cannot be told from {beside}. Remove events that always "
+            'happen together with others, or raise "high_pass".'
+        )
+    firsts = np.cumsum([0, *(values.shape[1] for values in wanted.values())])[:-1]
+    return Model(np.hstack([task, nuisance]), np.add.outer(firsts, np.arange(n_kept)).ravel())
+
+
+def _per_condition(events: pd.DataFrame, labels: np.ndarray, conditions: list[str]) -> pd.DataFrame:
+    """A row each, with the columns that have one value in every condition."""
+    events = events.drop(
+        columns=[name for name in ("onset", "duration", "trial") if name not in conditions], errors="ignore"
+    )
+    is_constant = events.groupby(labels).nunique(dropna=False).max() == 1
+    return events.loc[~pd.Index(labels).duplicated(), is_constant]
