@@ -135,7 +135,7 @@ def gui(arguments: argparse.Namespace) -> int:
 
 
 def init(arguments: argparse.Namespace) -> int:
-    """Write a first job for a data file, or copy the sample jobs and data here."""
+    """Write a first job for a data file or a BIDS folder, or copy the sample jobs and data here."""
     if arguments.data:
         return _write_first_job(arguments.data)
     from dt_core.cli.init.samples import copy_samples
@@ -167,7 +167,7 @@ def _write_first_job(name: str) -> int:
     from dt_data import DTData
     from dt_job import DTJob
 
-    path = Path(f"{portable(Path(name).name.split('.')[0]).strip('-') or 'first'}_job.json")
+    path = Path(f"{portable(Path(name).resolve().name.split('.')[0]).strip('-') or 'first'}_job.json")
     if path.exists():
         raise InputError(f"{path} exists already. Rename or delete it to get a new one.")
     try:

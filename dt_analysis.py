@@ -7,7 +7,7 @@ from typing import Any
 from dt_core.errors import InputError, listing, log
 from dt_core.execution.scheduler import Progress, Run, Work, run_to_end
 from dt_core.execution.shards import Shard
-from dt_core.execution.store import Store
+from dt_core.execution.store import STORE_FOLDER, Store
 from dt_core.job.reading import set_path
 from dt_core.job.schema import Settings, keys_for
 from dt_core.job.section import Section
@@ -123,6 +123,8 @@ class DTAnalysis(Section):
                 raise InputError(f"{name} must be a DT{name.title()}, not {type(getattr(self, name)).__name__}.")
         settings, method, model = self.settings(), self.model.method, self.model
         self.data.resolved()
+        if self.output:
+            self.data.keep_betas_in(self.output.folder.absolute() / STORE_FOLDER / ".betas")
         return AnalysisSpec(
             name=self.name,
             method=method,

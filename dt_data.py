@@ -14,8 +14,9 @@ from dt_core.data.joining import find_tables
 from dt_core.data.parts import Part
 from dt_core.data.paths import Found, find_inputs
 from dt_core.data.reader import Reader
+from dt_core.data.reduction import Reduction
 from dt_core.data.sources import Sources, find_sources
-from dt_core.errors import InputError, Notes
+from dt_core.errors import InputError, Notes, located
 from dt_core.files import file_digest
 from dt_core.job.schema import Settings
 from dt_core.job.section import Section
@@ -53,6 +54,7 @@ class DTData(Section):
         self._in_memory = None if samples is None else make_dataset(samples, attributes, axes)
         self._job_folder = Path(job_folder).resolve()
         self._reader: tuple[object, Reader] | None = None
+        self._betas_folder: Path | None = None
 
     @property
     def samples(self) -> np.ndarray:
@@ -127,6 +129,14 @@ class DTData(Section):
         """What reading has dropped or assumed, each with whether it is a warning."""
         return dict(self._reader[1].notes) if self._reader else {}
 
+    def design(self) -> pd.DataFrame | None:
+        """After a glm step: the first run's regressors, a row for each volume."""
+        return self._reader[1].design if self._reader else None
+
+    def keep_betas_in(self, folder: Path) -> None:
+        """From now on, what a glm, epochs or connectivity step makes of each file is kept there for later jobs."""
+        self._betas_folder = folder
+
     def before_select(self) -> pd.DataFrame:
         """Once the data is read: a table with every value that each attribute has without `select`."""
         return self._reader[1].before_select() if self._reader else pd.DataFrame()
@@ -148,12 +158,24 @@ class DTData(Section):
     def _current_reader(self) -> Reader:
         """Files are read again only if they or a setting have changed. Arrays in memory may change unseen."""
         settings, origin, tables = self._find_files()
-        state = (settings, [(path, path.stat().st_mtime_ns, path.stat().st_size) for path in _paths_of(origin, tables)])
+        atlases = [
+            match.path
+            for step in settings.get("prepare", ())
+            if "atlas" in step
+            for match in self.find(step["atlas"]).matches
+        ]
+        paths = [*_paths_of(origin, tables), *atlases]
+        state = (settings, [(path, path.stat().st_mtime_ns, path.stat().st_size) for path in paths])
         if self._reader is None or self._reader[0] != state or self._in_memory:
             steps = PREPARE_STEPS.each(settings.get("prepare", []), "data.prepare")
             is_ours = isinstance(origin, Sources) and origin.loader.built_in  # a user's loader may keep its array
             early = max((number + 1 for number, step in enumerate(steps) if step.reduces_runs), default=0)
-            reducing = partial(prepare, steps[:early], keep_given=not is_ours) if early else None
+            reducing = None
+            if early:
+                said = repr([(step, step.revision) for step in steps[:early]])
+                reducing = Reduction(
+                    partial(prepare, steps[:early], keep_given=not is_ours), said, atlases, self._betas_folder
+                )
             preparing = partial(prepare, steps[early:], keep_given=not is_ours, first=early)
             self._reader = (state, Reader(origin, settings, tables, preparing, partial(lined_up, steps), reducing))
         return self._reader[1]
@@ -161,6 +183,12 @@ class DTData(Section):
     def _find_files(self) -> tuple[Settings, Sources | Dataset, Found | None]:
         settings, tables = self.settings(), None
         PREPARE_STEPS.each(settings.get("prepare", []), "data.prepare")
+        if "prepare" in settings:
+            with located("data.prepare"):
+                settings["prepare"] = [
+                    step | {"atlas": self.find(step["atlas"]).whole} if "atlas" in step else step
+                    for step in settings["prepare"]
+                ]
         if "attributes" in settings:
             settings["attributes"], tables = find_tables(settings["attributes"], self._job_folder)
         if self._in_memory is None:

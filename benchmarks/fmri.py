@@ -15,7 +15,9 @@ from nilearn.mass_univariate import permuted_ols
 from scipy.ndimage import gaussian_filter
 from scipy.signal import lfilter
 
+from dt_core.stats.adjacency import Grid
 from dt_core.stats.clusters import cluster_test
+from dt_core.stats.second_level import SecondLevel
 from dt_data import DTData
 
 GRID, RNG = (25, 32, 25), np.random.default_rng(0)
@@ -57,7 +59,10 @@ def tfce():
     maps = gaussian_filter(RNG.standard_normal((20, *GRID)), (0, 1.5, 1.5, 1.5))
     maps[:, 5:12, 5:12, 5:12] += 0.05
     gains, masker = maps.reshape(20, -1), NiftiMasker(EVERYWHERE).fit()
-    ours = partial(cluster_test, gains, np.argwhere(np.ones(GRID)), 0.001, 1000, RNG, method="tfce")
+
+    def ours():
+        return cluster_test(SecondLevel(gains), Grid(np.argwhere(np.ones(GRID))), 0.001, 1000, RNG, method="tfce")
+
     options = {"model_intercept": False, "n_perm": 100, "two_sided_test": False, "tfce": True, "n_jobs": -1}
     (fast, test), (slow, theirs) = (
         timed(ours, 3),

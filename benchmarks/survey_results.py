@@ -11,8 +11,10 @@ import pandas as pd
 from harness import ROOT, measured, timed
 
 from dt_core.outputs.tsv import write_tsv
+from dt_core.stats.adjacency import Grid
 from dt_core.stats.clusters import cluster_test
 from dt_core.stats.inference import sign_flip_p, t_interval
+from dt_core.stats.second_level import SecondLevel
 
 HEADER = "| | Usual size | Ten times that |\n|---|---|---|"
 
@@ -23,7 +25,7 @@ def _clusters(times):
 
     rng, grid = np.random.default_rng(0), (20 * times, 20, 20)
     gains = rng.standard_normal((28, *grid))
-    ours = partial(cluster_test, gains.reshape(28, -1), np.argwhere(np.ones(grid)), 0.001, 200, rng)
+    ours = partial(cluster_test, SecondLevel(gains.reshape(28, -1)), Grid(np.argwhere(np.ones(grid))), 0.001, 200, rng)
     options = {"n_permutations": 200, "tail": 1, "n_jobs": -1, "verbose": "error"}
     return ours, partial(permutation_cluster_1samp_test, gains, threshold=3.42, **options)
 

@@ -18,18 +18,19 @@ _SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
 
 def load_nifti(
     images: str | Sequence[str],
-    mask: str | None = None,
+    mask: str | Sequence[str] | None = None,
     events: str | Sequence[str] | None = None,
     tr: float | None = None,
     confounds: str | dict[str, Any] | None = None,
 ) -> tuple[np.ndarray, pd.DataFrame, dict[str, Any]]:
-    """`mask` is an image on the same grid, non-zero where voxels are kept. `events` is a BIDS events file."""
+    """`mask` is an image on the same grid, non-zero where voxels are kept; of several, what all have."""
     paths = as_list(images)
     series = [_open(path) for path in paths]
     for path, image in zip(paths, series, strict=True):
         _require_same_grid(image, path, series[0], paths[0])
     grid = series[0].shape[:3]
-    voxels = np.argwhere(np.ones(grid, bool) if mask is None else _read_mask(mask, series[0], paths[0]))
+    masks = [_read_mask(each, series[0], paths[0]) for each in as_list(mask)]
+    voxels = np.argwhere(np.all([np.ones(grid, bool), *masks], axis=0))
     lengths = [int(np.prod(image.shape[3:])) for image in series]
     require_memory(4 * sum(lengths) * len(voxels), f"{sum(lengths):,} volumes of {len(voxels):,} voxels")
     runs = list(map(Run, paths, lengths, map(_header_tr, series), strict=True))

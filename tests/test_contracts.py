@@ -25,6 +25,10 @@ SERIES = {"loader": "time_series", "loader_params": {"events": "events.csv", "re
 SERIES["loader_params"]["series"] = "subject"
 
 
+RESTING = {"loader_params": {"path": "rest{run}_{category}.npy", "sample_axis": 0}}
+RESTING["prepare"] = [{"step": "connectivity", "atlas": "parcels.npy"}]
+
+
 def decoding(prepare=(), steps=()):
     analysis = {"classify_over": "category", **BY_RUN, "steps": list(steps)}
     return {"data": EPOCHS | {"prepare": list(prepare)}, "model": classic("LDA"), "analysis": analysis}
@@ -57,6 +61,9 @@ METHODS = {
     ),
 }
 FITTED = {
+    "align": (fitted("align", on="item", by="side"), "Procrustes"),
+    "harmonize": (fitted("harmonize", by="side"), "ComBat"),
+    "localize": (fitted("localize", above={"category": "b"}, k=5), "a localiser"),
     "impute": (fitted("impute"), "imputing"),
     "match": (fitted("match", attributes="side"), "matched in side"),
     "pca": (fitted("pca", components=3), "principal component"),
@@ -67,6 +74,7 @@ FITTED = {
 }
 PREPARED = {
     "average": (prepared("average", by=["run", "category"]), "averaged by run, category"),
+    "connectivity": (decoding() | {"data": RESTING}, "Fisher-transformed"),
     "crop": (prepared("crop", tmin=0.1), "cropped"),
     "demean": (prepared("demean"), "centred"),
     "detrend": (prepared("detrend"), "detrended"),
@@ -92,6 +100,7 @@ def write_data(disturbed=False):
     samples = rng.standard_normal((64, 3, 8)) + 0.5 * labels[:, None, None]
     columns = {"run": np.arange(64) // 16, "age": rng.uniform(20, 60, 64), "times": np.arange(8) / 10}
     columns["side"] = np.arange(64) % 2
+    columns["item"] = 2 * labels + np.arange(64) // 2 % 2
     simulated = time_series(300, series=3, predictors=1, family="Exp")
     responses = simulated.responses.copy()
     if disturbed:
@@ -103,6 +112,10 @@ def write_data(disturbed=False):
         events.to_csv(f"events{run}.tsv", sep="\t", index=False)
         bold = rng.standard_normal((2, 2, 2, 48)) + 3 * own.repeat(6) * np.tile([0, 1, 1, 1, 1, 0], 8)
         nibabel.save(nibabel.Nifti1Image(bold, np.eye(4)), f"bold{run}.nii")
+    for run, name in np.ndindex(4, 2):
+        series = rng.standard_normal((40, 6))
+        np.save(f"rest{run}_{'ab'[name]}.npy", series + 2 * name * series[:, :1])
+    np.save("parcels.npy", np.arange(6) % 3 + 1)
     np.save("atlas.npy", np.arange(24).reshape(3, 8) % 4 + 1)
     simulated.events.to_csv("events.csv", index=False)
     responses.to_csv("responses.csv", index=False)

@@ -1,4 +1,4 @@
-"""The sidecar files that apply to a recording, by BIDS's principle of inheritance."""
+"""The recordings in a BIDS folder, and the sidecars that apply to each by its principle of inheritance."""
 
 import glob
 import json
@@ -6,7 +6,39 @@ import re
 from pathlib import Path
 from typing import Any
 
-from dt_core.errors import InputError
+from dt_core.data.selection import value_key
+from dt_core.data.tables import read_table
+from dt_core.errors import InputError, located
+from dt_core.names import match_name, natural_key
+
+_RAW = re.compile(r".*_(bold\.nii(\.gz)?|i?eeg\.(vhdr|edf|bdf|set|fif)|meg\.fif)")
+_DERIVED = re.compile(r".*_(desc-preproc_bold\.nii(\.gz)?|bold\.(func\.gii|dtseries\.nii)|epo\.fif)")
+
+
+def entities_of(path: Path) -> dict[str, str]:
+    return dict(part.partition("-")[::2] for part in path.name.split(".")[0].split("_")[:-1])
+
+
+def recordings_in(folder: Path, *, derived: bool) -> list[Path]:
+    """In natural order. Of a recording that is split over files, only the first, which names the others."""
+    files = [file for depth in ("sub-*/*/sub-*", "sub-*/ses-*/*/sub-*") for file in folder.glob(depth)]
+    files = [file for file in files if int(entities_of(file).get("split", 1)) == 1]
+    finished = [file for file in files if _DERIVED.fullmatch(file.name)]
+    if derived and not finished:  # cleaned EEG keeps the raw file's name
+        files = [file for file in files if "_bold." not in file.name]
+    return sorted(finished or [file for file in files if _RAW.fullmatch(file.name)], key=natural_key)
+
+
+def participants(root: Path) -> dict[str, dict[str, Any]]:
+    """By subject, the columns of participants.tsv."""
+    if not (path := root / "participants.tsv").is_file():
+        return {}
+    with located(path):
+        table = read_table(path)
+        people = table.pop(match_name("participant_id", table.columns, "column")).astype(str).str.removeprefix("sub-")
+        if (keys := people.map(value_key)).duplicated().any():
+            raise InputError(f"it has two rows for {people[keys.duplicated()].iloc[0]}.")
+    return table.set_axis(keys).to_dict("index")
 
 
 def _parts(path: Path) -> tuple[set[str], str]:

@@ -23,7 +23,6 @@ def is_connectivity(array: np.ndarray) -> bool:
 
 def connections(matrix: np.ndarray, regions: Sequence[object] | None = None) -> pd.DataFrame:
     """One row, with a column for each pair of regions. Unnamed ones are numbered from 1."""
-    note(f"A symmetric {len(matrix)} × {len(matrix)} matrix is read as one sample, of its values above the diagonal.")
     names, (first, second) = regions or range(1, len(matrix) + 1), np.triu_indices(len(matrix), 1)
     if regions:  # so that a pair has one name in whatever order a file has the regions
         order = np.array(sorted(range(len(names)), key=lambda place: natural_key(str(names[place]))))
@@ -32,9 +31,14 @@ def connections(matrix: np.ndarray, regions: Sequence[object] | None = None) -> 
     return pd.DataFrame(np.asarray(matrix, float)[None, first, second], columns=pairs)
 
 
+def as_one_sample(matrix: np.ndarray, regions: Sequence[object] | None = None) -> pd.DataFrame:
+    note(f"A symmetric {len(matrix)} × {len(matrix)} matrix is read as one sample, of its values above the diagonal.")
+    return connections(matrix, regions)
+
+
 def connections_in(path: str | Path) -> pd.DataFrame | None:
     """If a table is such a matrix, with or without the regions' names."""
     if (numbers := square_of_numbers(path)) is None:
         return None
     matrix, regions = numbers
-    return connections(matrix, regions) if is_connectivity(matrix) else None
+    return as_one_sample(matrix, regions) if is_connectivity(matrix) else None

@@ -102,6 +102,7 @@ class Dataset:
     n_averaged: pd.Series | None = None  # after `average`, by row as loaded: how many trials each sample has
     runs: tuple[RunTables, ...] = ()  # in the order of the rows, until files are joined
     modelled_within: tuple[str, ...] = ()  # after a model of each run: the attributes that tell runs apart
+    design: pd.DataFrame | None = None  # the regressors of that model, for the first run
 
     def take(self, keep: np.ndarray) -> Dataset:
         """The samples where `keep` is true; a view when they are adjacent."""
@@ -224,13 +225,17 @@ _AXES_TYPES: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def checked_axes(given: Any, shape: tuple[int, ...]) -> Axes:
+def make_axes(given: Any) -> Axes:
     described = dict(vars(given) if isinstance(given, Axes) else given or {})
     require_known("axes entry", described, [entry.name for entry in fields(Axes)])
     for key, value in described.items():
         if value is not None:
             described[key] = _AXES_TYPES.get(key, lambda names: tuple(map(str, names)))(value)
-    axes = Axes(**described)
+    return Axes(**described)
+
+
+def checked_axes(given: Any, shape: tuple[int, ...]) -> Axes:
+    axes = make_axes(given)
     if axes.names is not None and len(axes.names) != len(shape):
         raise InputError(
             f"axes names {len(axes.names)} axes, but each sample has {len(shape)} ({shape_text(shape)}). "

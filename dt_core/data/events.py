@@ -49,7 +49,7 @@ class Run:
 def volume_attributes(
     runs: Sequence[Run], events: str | Sequence[str] | None, given_tr: float | None, confounds: Any = None
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """A row per volume. And for the axes: `tr`, if all runs agree on it, and the `runs` that have events.
+    """A row per volume. And for the axes: `tr`, if all runs agree on it, and the `runs` that have events or confounds.
 
     Each image has its own events file, unless they are the volumes of one run.
     """
@@ -60,14 +60,12 @@ def volume_attributes(
     timings = [_timing(run, given_tr) for run in timed]
     table = pd.DataFrame(index=pd.RangeIndex(sum(lengths)))
     tables: list[RunTables] = []
-    if confounds is not None and not files:
-        raise InputError('"confounds" are for a glm or epochs step, which needs "events" too.')
-    if files:
-        if len(files) != len(timed):
-            raise InputError(f"there are {len(files)} events files for {len(timed)} images. Put {{run}} in both paths.")
-        edges = [times for times, _ in timings]
-        read = list(map(_read_run, timed, files, edges, _each_run(confounds, len(timed)), strict=True))
-        table, tables = pd.concat([labels for labels, _ in read], ignore_index=True), [each for _, each in read]
+    if files and len(files) != len(timed):
+        raise InputError(f"there are {len(files)} events files for {len(timed)} images. Put {{run}} in both paths.")
+    if files or confounds is not None:
+        edges, each = [times for times, _ in timings], _each_run(confounds, len(timed))
+        read = list(map(_read_run, timed, files or [""] * len(timed), edges, each, strict=True))
+        table, tables = pd.concat([labels for labels, _ in read], ignore_index=True), [own for _, own in read]
     if len(runs) > 1:
         table["source_file"] = np.repeat(distinct_names([run.image for run in runs]), lengths)
     trs = {tr for _, tr in timings}
@@ -88,10 +86,16 @@ def _each_run(confounds: Any, count: int) -> list[Any]:
 
 def _read_run(run: Run, path: str, edges: np.ndarray | None, confounds: Any) -> tuple[pd.DataFrame, RunTables]:
     if edges is None:
-        raise InputError('events need the seconds between volumes, which the image does not state. Give "tr".')
-    events, nuisance = _typed_events(path), (np.empty((run.n_volumes, 0)), np.ones(run.n_volumes, bool))
+        what = "events" if path else "confounds"
+        raise InputError(f'{what} need the seconds between volumes, which the image does not state. Give "tr".')
+    nuisance = np.empty((run.n_volumes, 0)), np.ones(run.n_volumes, bool)
     if confounds is not None:
         nuisance = read_confounds(confounds, run.image, run.n_volumes)
+    if not path:
+        return pd.DataFrame(index=range(run.n_volumes)), RunTables(
+            Path(run.image).name, edges[:-1], pd.DataFrame(), *nuisance
+        )
+    events = _typed_events(path)
     labels, notes = _labelled(events, Path(path).name, edges)
     for text, is_warning in notes.items():
         note(text, is_warning=is_warning)

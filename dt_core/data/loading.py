@@ -27,6 +27,8 @@ EXTENSIONS = {
     "nifti": (".nii", ".img", ".hdr"),
     "mne": (".fif", ".set", ".vhdr", ".edf", ".bdf"),
     "time_series": (),
+    "bids": (),
+    "spm": (),
 }
 _COMPRESSED = (".gz", ".bz2", ".xz")
 _SHORT = re.compile(
@@ -60,7 +62,8 @@ class Loader:
         return getattr(module, self.function_name)
 
     def parameters(self) -> list[str]:
-        return list(inspect.signature(self.function()).parameters)
+        every = inspect.signature(self.function()).parameters
+        return [name for name, parameter in every.items() if parameter.kind is not parameter.VAR_KEYWORD]
 
     def load(self, params: list[Any] | dict[str, Any], place: object) -> Dataset:
         function = self.function()
@@ -97,6 +100,8 @@ class Loader:
 
 def loader_for(path: str) -> str:
     name = Path(path.lower())
+    if name.name == "spm.mat":
+        return "spm"
     plain = name.stem if name.suffix in _COMPRESSED else name.name
     for loader, extensions in EXTENSIONS.items():
         if plain.endswith(extensions):

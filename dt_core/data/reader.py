@@ -14,9 +14,10 @@ from dt_core.data.dataset import Dataset, SourceFiles, complete_column
 from dt_core.data.joining import Joiner
 from dt_core.data.parts import Part, finite_matrix
 from dt_core.data.paths import Found
+from dt_core.data.reduction import Reduction
 from dt_core.data.selection import ordered_values, selected
 from dt_core.data.sources import Source, Sources
-from dt_core.errors import InputError, Notes, RunError, located, note, noting, quietly
+from dt_core.errors import InputError, Notes, RunError, located, noting, quietly
 from dt_core.job.schema import Settings
 from dt_core.machine import require_memory
 from dt_core.names import TRIAL_COUNT
@@ -36,7 +37,7 @@ class _Batch:
 class Reader:
     """`prepare` is given what was read, and the attributes that tell one recording from another.
 
-    `line_up` is given each file's data, before they are joined. `reduce`, if any, makes each file's runs into
+    `line_up` is given each file's data, before they are joined. `reduction`, if any, makes each file's runs into
     samples as soon as it is read.
     """
 
@@ -47,10 +48,11 @@ class Reader:
         tables: Found | None,
         prepare: Callable[[Dataset, list[str]], Dataset],
         line_up: Callable[[list[Dataset]], list[Dataset]],
-        reduce: Callable[[Dataset], Dataset] | None,
+        reduction: Reduction | None,
     ) -> None:
         self._origin, self._settings, self._tables, self._prepare = origin, settings, tables, prepare
-        self._line_up, self._reduce = line_up, reduce
+        self._line_up, self._reduction = line_up, reduction
+        self.design: pd.DataFrame | None = None
         self.notes: Notes = {}
         self._select = settings.get("select", {})
         self._whole: Dataset | None = None
@@ -191,7 +193,7 @@ class Reader:
     def _read(self, sources: list[Source]) -> tuple[Dataset, list[str]]:
         """Also the attributes that tell one recording from another."""
         if isinstance(self._origin, Dataset):
-            return self._reduce(self._origin) if self._reduce else self._origin, []
+            return self._reduction.apply(self._origin) if self._reduction else self._origin, []
         datasets = [self._load(self._origin, sources[0])]
         if len(sources) > 1:
             with located("data"):
@@ -205,7 +207,7 @@ class Reader:
         first_rows = accumulate((len(each.samples) for each in datasets[:-1]), initial=0)
         of_events = tuple(dataset.attributes.columns) if "onset" in dataset.attributes else ()
         dataset = replace(dataset, files=SourceFiles(tuple(names), tuple(first_rows)), of_events=of_events)
-        if self._reduce:
+        if self._reduction:
             within = tuple(
                 name for name in dict.fromkeys([*sources[0].fields, "source_file"]) if name in dataset.attributes
             )
@@ -215,18 +217,14 @@ class Reader:
         return dataset, list(sources[0].fields) if has_series else []
 
     def _load(self, origin: Sources, source: Source) -> Dataset:
-        if self._reduce is None:
-            dataset = origin.load(source)
-            if any(run.confounds.size for run in dataset.runs):
-                raise InputError('data.loader_params: "confounds" are used only by a glm or epochs step. Add one.')
+        if self._reduction:
+            dataset = self._reduction.of(origin, source)
+            self.design = dataset.design if self.design is None else self.design
             return dataset
-        notes: Notes = {}
-        with quietly(), noting(notes):
-            dataset = origin.load(source)
-        for text, is_warning in notes.items():
-            if not any(text in run.label_notes for run in dataset.runs):
-                note(text, is_warning=is_warning)
-        return self._reduce(dataset)
+        dataset = origin.load(source)
+        if any(run.confounds.size for run in dataset.runs):
+            raise InputError('data.loader_params: "confounds" are used only by a glm, epochs or connectivity step.')
+        return dataset
 
     def before_select(self) -> pd.DataFrame:
         """The attributes of all that has been read, and the fields of the files that were not opened."""

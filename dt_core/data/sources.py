@@ -4,7 +4,8 @@ import inspect
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ class Source:
     fields: dict[str, Any]  # what the path says of its samples
     params: list[Any] | dict[str, Any]
     inputs: tuple[Path, ...]
+    loader: Loader
+    attributes: dict[str, Any] = field(default_factory=dict)  # what else is known of all its samples
 
 
 @dataclass(frozen=True)
@@ -35,18 +38,19 @@ class Sources:
 
     def load(self, source: Source) -> Dataset:
         place = source.inputs[0] if source.inputs else "data"
-        dataset = self.loader.load(source.params, place)
+        dataset = source.loader.load(source.params, place)
         for name in source.fields:
             if name in dataset.attributes and dataset.attributes[name].nunique() > 1:
                 raise InputError(
                     f'{place}: "{name}" is both in the path and an attribute that varies within the file. '
                     "Use another name in the path."
                 )
+        known = {name: value for name, value in source.attributes.items() if name not in dataset.attributes}
         axes = dataset.axes
         if axes.events is not None:  # each file is a timeline of its own
             series = tuple(dict.fromkeys([*source.fields, *(axes.series or ())]))
             axes = replace(axes, events=axes.events.assign(**source.fields), series=series)
-        return replace(dataset, attributes=dataset.attributes.assign(**source.fields), axes=axes)
+        return replace(dataset, attributes=dataset.attributes.assign(**known | source.fields), axes=axes)
 
 
 def typed_fields(all_fields: list[Fields]) -> list[dict[str, Any]]:
@@ -60,12 +64,15 @@ def find_sources(name: str | None, params: Any, job_folder: Path) -> Sources:
     params = [params] if isinstance(params, str) else params
     with located("data.loader"):
         is_series = isinstance(params, Mapping) and "events" in params and not params.keys() & {"path", "images"}
+        name = name or ("bids" if isinstance(params, Mapping) and "root" in params else None)
         loader = find_loader(name or ("time_series" if is_series else loader_for(_main_path(params))), job_folder)
         signature = inspect.signature(loader.function())
     with located("data.loader_params"):
         _check_arguments(signature, params, loader)
         by_name = isinstance(params, Mapping)
         keys = list(params) if by_name else [*signature.parameters, *[""] * len(params)][: len(params)]
+        if loader.name == "bids":
+            return _in_folder(loader, dict(zip(keys, params.values() if by_name else params, strict=True)), job_folder)
         values = [
             _with_files(value, key, loader.built_in, job_folder)
             for key, value in zip(keys, params.values() if by_name else params, strict=True)
@@ -75,8 +82,22 @@ def find_sources(name: str | None, params: Any, job_folder: Path) -> Sources:
             return dict(zip(keys, filled, strict=True)) if by_name else filled
 
         all_fields, arguments, inputs = zip(*_calls(keys, values, loader), strict=True)
-        calls = list(map(Source, typed_fields(list(all_fields)), map(packed, arguments), inputs, strict=True))
+        calls = list(
+            map(Source, typed_fields(list(all_fields)), map(packed, arguments), inputs, repeat(loader), strict=False)
+        )
         return Sources(loader, packed([_absolute(value) for value in values]), calls)
+
+
+def _in_folder(loader: Loader, params: dict[str, Any], job_folder: Path) -> Sources:
+    places = [folder / Path(str(params["root"])).expanduser() for folder in (job_folder, Path.cwd())]
+    if not (found := [place for place in places if place.is_dir()]):
+        raise InputError(f"cannot find the folder. Looked for {listing(dict.fromkeys(places))}.")
+    params["root"] = str(found[0].resolve())
+    if isinstance(mask := params.get("mask"), str):
+        if has_fields(mask):
+            raise InputError('"mask" is one file here. For each subject\'s own regions, use a map with "masks".')
+        params["mask"] = find_inputs(mask, job_folder).whole
+    return Sources(loader, params, loader.function()(**params))
 
 
 def _main_path(params: Any) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dt_core.errors import InputError, import_extra, listing
 from dt_core.machine import require_memory
@@ -40,12 +41,12 @@ def read_surface(path: str, *, is_mask: bool) -> Surface:
     indices = [array.data.ravel() for array in image.darrays if array.intent == _NODE_INDEX]
     maps = [array for array in image.darrays if array.intent != _NODE_INDEX]
     values = np.vstack([array.data.T for array in maps], dtype=np.float32, casting="unsafe")
-    hemisphere = _hemisphere({**maps[0].meta, **image.meta}.get("AnatomicalStructurePrimary", ""), Path(path).name)
+    hemisphere = hemisphere_of({**maps[0].meta, **image.meta}.get("AnatomicalStructurePrimary", ""), Path(path).name)
     vertices, labels = indices[0] if indices else np.arange(values.shape[1]), image.labeltable.get_labels_as_dict()
     return Surface(path, values, hemisphere, np.full(len(vertices), hemisphere), vertices, labels=labels)
 
 
-def _hemisphere(stated: str, name: str) -> str:
+def hemisphere_of(stated: str, name: str) -> str:
     """By the metadata, or else by the surest sign in the name: "left" may well be a condition."""
     if sides := [side for side in _SIDES if stated.lower().endswith(side)]:
         return sides[0]
@@ -71,3 +72,8 @@ def _read_cifti(path: str, image: Any, cifti: Any) -> Surface:
     labels = {key: entry[0] for key, entry in maps.label[0].items()} if isinstance(maps, cifti.LabelAxis) else {}
     names = None if isinstance(maps, cifti.SeriesAxis) else list(maps.name)
     return Surface(path, image.get_fdata(dtype=np.float32), "", np.asarray(places.name), vertices, tr, names, labels)
+
+
+def hemispheres_of(structures: np.ndarray) -> pd.Index:
+    """CIFTI's name for a hemisphere's cortex becomes GIFTI's."""
+    return pd.Index(structures).str.replace("CIFTI_STRUCTURE_CORTEX_", "").str.lower()

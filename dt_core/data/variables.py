@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dt_core.data.connectivity import connections, is_connectivity
+from dt_core.data.connectivity import as_one_sample, is_connectivity
 from dt_core.errors import InputError, listing, shape_text
 from dt_core.names import as_list, match_name
 
@@ -76,7 +76,7 @@ def arrange(
     if array.ndim == 0:
         raise InputError(f'"{samples}" is a single value, not an array of samples. {contents(variables)}')
     if sample_axis is None and not named and is_connectivity(array):
-        edges = connections(array)
+        edges = as_one_sample(array)
         return edges.to_numpy(), {}, {"features": list(edges.columns)}
     vectors = named if attributes is not None else _possible_attributes(variables, array, times)
     if sample_axis is None:

@@ -27,6 +27,8 @@ class DataSource(Protocol):
 
     def resolved(self) -> Settings: ...
     def parts(self, loop_over: str | None, *, allow_nan: bool = False) -> Iterator[Part | InputError]: ...
+    def design(self) -> pd.DataFrame | None: ...
+
     def notes(self) -> Notes: ...
     def before_select(self) -> pd.DataFrame: ...
     def find(self, name: str) -> Found: ...
@@ -95,6 +97,7 @@ class Method[P: Plan](ABC):
         for key in ("nits", *self.after_training):
             analysis.pop(key, None)
         analysis.setdefault("permutations", {}).pop("n", None)
+        analysis.get("map", {}).pop("anatomy", None)
         identity = {
             "data": [loop.digest for loop in plan.loops],
             "axes": [loop.part.layout.axes.digest() for loop in plan.loops],
@@ -112,6 +115,7 @@ class Method[P: Plan](ABC):
         """The settings that its identity leaves out."""
         extent = {"nits": plan.settings.get("nits"), "permutations": plan.settings.get("permutations", {}).get("n", 0)}
         extent |= {key: plan.settings.get(key) for key in self.after_training}
+        extent["anatomy"] = plan.settings.get("map", {}).get("anatomy")
         return {key: value for key, value in extent.items() if value is not None}
 
     def upgrade_store(self, plan: P, store: Store) -> None:

@@ -23,6 +23,8 @@ class Facts:
     model: str = ""
     classes: list[str] = field(default_factory=list)
     affine: list[list[float]] | None = None
+    is_in_mni: int = 0
+    group_effect: str = ""  # what a map's group test tested, if not the mean; it completes "The score"
     permutations: int = 0  # of the first loop value
     permuted: str = ""  # what they moved, as a phrase
     smallest_p: float = 0.0  # that they could give
@@ -53,6 +55,8 @@ class Facts:
             model=values.get("model", ""),
             classes=[value for key, value in rows if key.startswith("class_")],
             affine=json.loads(values.get("affine", "null")),
+            is_in_mni=int(values.get("is_in_mni", 0)),
+            group_effect=values.get("group_effect", ""),
             permutations=int(values.get("permutations", 0)),
             permuted=values.get("permuted", ""),
             smallest_p=float(values.get("smallest_p", 0)),

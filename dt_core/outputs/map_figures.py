@@ -1,11 +1,17 @@
 """Figures of where and when: time courses, generalisation, regions and searchlights."""
 
+from collections.abc import Iterator
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
+from dt_core.data.paths import look_for
+from dt_core.data.templates import FSAVERAGE5, MNI, NO_ANATOMY, read_anatomy, read_meshes
+from dt_core.outputs.cortex import cortex_views
 from dt_core.outputs.figure import BLUE, GREY, RED, Figure, first_few, name_ticks, panels
 from dt_core.outputs.report_data import ReportData, by_tags, is_group
-from dt_core.outputs.volumes import extent_of, fit_bar, on_grid, outline, slices
+from dt_core.outputs.volumes import Anatomy, extent_of, fit_bar, on_grid, outline, slices
 from dt_core.stats.scoring import goodness
 
 _MOST_VOLUMES = 4
@@ -15,8 +21,11 @@ def _marked(data: ReportData, table: pd.DataFrame, marks: str, *, clusters: bool
     """The table with a column `passes`, and a sentence that says what the marks mean."""
     has_group = is_group(table).any()
     alpha = (data.settings.get("group_test") or {}).get("alpha", 0.05) if has_group else 0.05
+    clusters = clusters and (data.settings.get("group_test") or {}).get("method", "cluster") == "cluster"
     passing = "the group's significant clusters" if has_group and clusters else "places that pass the corrected test"
     note = f" {marks} mark {passing} (p ≤ {alpha:g})." if table["p"].notna().any() else ""
+    if has_group and note and data.facts.group_effect and "x" not in table:
+        note += f" The test is of whether the score {data.facts.group_effect}."
     return table.assign(passes=table["p"] <= alpha), note
 
 
@@ -120,18 +129,42 @@ def by_name(data: ReportData, place: str) -> Figure:
     return Figure(f"{place}s", f"By {place}", f"Dashes are chance.{dots}{note}{first_few(len(shown))}", figure)
 
 
-def searchlight(data: ReportData) -> Figure:
+def _image_maps(data: ReportData, most: int) -> tuple[dict[str, pd.DataFrame], str, float, str]:
+    """The maps to draw, what their values are, the value that means nothing, and a note on the outlines."""
     table, note = _marked(data, data["map"], "Outlines")
-    shown = dict(list(_shown(table).items())[:_MOST_VOLUMES])
-    own = [rows.set_index(["x", "y", "z"])[["value", "passes"]] for rows, _ in shown.values()]
-    if data.settings.get("group_test", {}) is None:  # their grids may differ
-        own, shown = own[:1], dict(list(shown.items())[:1])
+    shown = {name: rows for name, (rows, _) in list(_shown(table).items())[:most]}
+    if effect := data.facts.group_effect:
+        shown = {name: rows.assign(value=rows["t"]) for name, rows in shown.items()}
+        return shown, "t", 0.0, f" Colour shows whether the score {effect}.{note}"
+    return shown, data.metric_label, _chance(data, next(iter(shown.values()))), note
+
+
+def searchlight(data: ReportData) -> Figure:
+    own_grids = data.settings.get("group_test", {}) is None
+    shown, label, centre, note = _image_maps(data, 1 if own_grids else _MOST_VOLUMES)
+    own = [rows.set_index(["x", "y", "z"])[["value", "passes"]] for rows in shown.values()]
     joined = pd.concat(own, axis=1).set_axis([str(n) for n in range(2 * len(own))], axis=1)
     volumes, coordinates = on_grid(joined.reset_index(), list(joined), data)
-    best = goodness(data.metric, volumes[::2])
-    chance = _chance(data, next(iter(shown.values()))[0])
-    figure = slices(volumes[::2], coordinates, list(shown), data.metric_label, "mm", chance, volumes[1::2] == 1, best)
-    caption = (
-        f"Slices through each map's peak, with left on the left. White is chance, and grey is outside the mask.{note}"
-    )
-    return Figure("searchlight", "Searchlight", caption, figure)
+    best = np.abs(volumes[::2]) if data.facts.group_effect else goodness(data.metric, volumes[::2])
+    name, anatomy = data.settings["map"].get("anatomy", MNI if data.facts.is_in_mni else NO_ANATOMY), None
+    nothing = "zero" if data.facts.group_effect else "chance"
+    look = f"White is {nothing}, and grey is outside the mask."
+    if name == MNI or Path(name).is_file():
+        anatomy = Anatomy.under(read_anatomy(name), joined.reset_index(), data)
+        look = f"It lies over {'the MNI152 template' if name == MNI else Path(name).name}, and fades toward {nothing}."
+    passing = volumes[1::2] == 1
+    figure = slices(volumes[::2], coordinates, list(shown), label, "mm", centre, passing, best, anatomy)
+    return Figure("searchlight", "Searchlight", f"Slices through each map's peak. {look}{note}", figure)
+
+
+def on_surface(data: ReportData) -> Iterator[Figure]:
+    """Nothing, if the meshes are no longer there."""
+    shown, label, centre, note = _image_maps(data, 2)
+    name = data.settings["map"]["surface"]
+    found = None if name == FSAVERAGE5 else look_for(name, Path())
+    if found or name == FSAVERAGE5:
+        paths = [match.path for match in found.matches if match.fields == found.matches[0].fields] if found else []
+        figure = cortex_views(shown, read_meshes(paths, inflated=True), label, centre)
+        nothing = "zero" if data.facts.group_effect else "chance"
+        caption = f"Each hemisphere from the side and from the middle. White is {nothing}, and grey has no value.{note}"
+        yield Figure("searchlight", "Searchlight", caption, figure)

@@ -1,31 +1,67 @@
 """Draws values at voxels as three slices through their peak, with left on the left."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure as MatplotlibFigure
 
 from dt_core.outputs.figure import short
 from dt_core.outputs.report_data import ReportData
 
 _PLANES = ((0, 1, 2), (1, 0, 2), (2, 0, 1))  # the axis cut, then across and up
+_MARGIN_MM = 10
 
 
 def on_grid(table: pd.DataFrame, columns: list[str], data: ReportData) -> tuple[np.ndarray, list[np.ndarray]]:
     """Columns × x × y × z, and the coordinates along each of those: millimetres, if the data had an affine."""
-    points, affine = table.iloc[:, :3].to_numpy(float), np.array(data.facts.affine or np.eye(4))
+    indices, coordinates = _grid_of(table.iloc[:, :3].to_numpy(float), data)
+    volumes = np.full((len(columns), *map(len, coordinates)), np.nan)
+    volumes[(slice(None), *indices)] = table[columns].to_numpy(float).T
+    return volumes, coordinates
+
+
+def _grid_of(points: np.ndarray, data: ReportData) -> tuple[np.ndarray, list[np.ndarray]]:
+    affine = np.array(data.facts.affine or np.eye(4))
     indices = np.round(np.linalg.solve(affine[:3, :3], (points - affine[:3, 3]).T)).astype(int)
     nearest = np.abs(affine[:3, :3]).argmax(axis=1)
     nearest = nearest if len(set(nearest)) == 3 else np.arange(3)
     steps = affine[np.arange(3), nearest]
     indices = indices[nearest] * np.where(steps < 0, -1, 1)[:, None]
     indices -= indices.min(axis=1, keepdims=True)
-    volumes = np.full((len(columns), *(indices.max(axis=1) + 1)), np.nan)
-    volumes[(slice(None), *indices)] = table[columns].to_numpy(float).T
     origins = (points - indices.T * np.abs(steps)).mean(axis=0)
-    axes = zip(origins, np.abs(steps), volumes.shape[1:], strict=True)
-    return volumes, [start + step * np.arange(size) for start, step, size in axes]
+    axes = zip(origins, np.abs(steps), indices.max(axis=1) + 1, strict=True)
+    return indices, [start + step * np.arange(size) for start, step, size in axes]
+
+
+@dataclass(frozen=True, eq=False)
+class Anatomy:
+    values: np.ndarray
+    to_voxels: np.ndarray  # 3 × 4, from the coordinates that are drawn
+    brightest: float
+
+    @classmethod
+    def under(cls, image: Any, table: pd.DataFrame, data: ReportData) -> Self:
+        """An oblique image is drawn along its own axes, so the anatomy is turned with it."""
+        points = table.iloc[:, :3].to_numpy(float)
+        indices, coordinates = _grid_of(points, data)
+        drawn = np.column_stack(
+            [*(own[index] for own, index in zip(coordinates, indices, strict=True)), np.ones(len(points))]
+        )
+        to_mm = np.eye(4) + np.vstack([np.linalg.lstsq(drawn, points - drawn[:, :3])[0].T, np.zeros(4)])
+        values = np.nan_to_num(image.get_fdata(dtype=np.float32))
+        return cls(values, np.linalg.solve(image.affine, to_mm)[:3], float(np.percentile(values[::2, ::2, ::2], 99.9)))
+
+    def draw(self, axes: Any, plane: tuple[int, int, int], at: float, extent: list[float]) -> None:
+        from scipy.ndimage import map_coordinates
+
+        across, up = (np.arange(low - _MARGIN_MM, high + _MARGIN_MM + 1) for low, high in (extent[:2], extent[2:]))
+        points = np.ones((4, len(up), len(across)))
+        points[plane[0]], points[plane[1]], points[plane[2]] = at, across, up[:, None]
+        picture = map_coordinates(self.values, np.tensordot(self.to_voxels, points, 1), order=1)
+        axes.imshow(picture, "gray", vmin=0, vmax=1.2 * self.brightest, origin="lower", extent=extent_of(across, up))
 
 
 def slices(
@@ -37,6 +73,7 @@ def slices(
     centre: float = 0.0,
     outlined: np.ndarray | None = None,
     peaks_of: np.ndarray | None = None,
+    anatomy: Anatomy | None = None,
 ) -> MatplotlibFigure:
     """Each volume is cut where its own `peaks_of` is highest; without those, all are cut at their one extreme."""
     strengths = [np.abs(volumes - centre).max(axis=0)] * len(volumes) if peaks_of is None else peaks_of
@@ -55,12 +92,32 @@ def slices(
         (cut, horizontal, vertical), peak = planes[place], peaks[number]
         extent = [*_edges(coordinates[horizontal]), *_edges(coordinates[vertical])]
         scale = {"cmap": "RdBu_r", "vmin": centre - limit, "vmax": centre + limit}
-        image = axes.imshow(volumes[number].take(peak[cut], axis=cut).T, origin="lower", extent=extent, **scale)
+        values = volumes[number].take(peak[cut], axis=cut).T
+        if anatomy:
+            anatomy.draw(axes, planes[place], coordinates[cut][peak[cut]], extent)
+        alpha = np.nan_to_num(1.6 * np.abs(values - centre) / limit).clip(0, 1) ** 2 if anatomy else None
+        image = axes.imshow(values, origin="lower", extent=extent, alpha=alpha, **scale)
+        if anatomy:
+            axes.set(
+                xlim=np.add(extent[:2], [-_MARGIN_MM, _MARGIN_MM]), ylim=np.add(extent[2:], [-_MARGIN_MM, _MARGIN_MM])
+            )
+        if horizontal == 0 and unit == "mm":
+            for letter, x in (("L", 0.05), ("R", 0.95)):
+                axes.text(
+                    x,
+                    0.97,
+                    letter,
+                    transform=axes.transAxes,
+                    ha="center",
+                    va="top",
+                    color="white" if anatomy else "black",
+                )
         if outlined is not None:
             outline(axes, outlined[number].take(peak[cut], axis=cut).T, coordinates[horizontal], coordinates[vertical])
         where = f"{'xyz'[cut]} = {coordinates[cut][peak[cut]]:.0f}"
         axes.set(facecolor="#bbbbbb", xlabel=f"{'xyz'[horizontal]} ({unit})", ylabel=f"{'xyz'[vertical]} ({unit})")
         axes.set_title(", ".join(filter(None, [short(titles[number], 18), where])))
+    image = ScalarMappable(image.norm, image.cmap)  # without its transparency
     fit_bar(figure.colorbar(image, ax=grid, label=label, shrink=min(0.7, 1.6 / down)), volumes, centre)
     return figure
 

@@ -27,6 +27,7 @@ class Plan[Sub: SubAnalysis](ABC):
     model_name: str
     excluded: tuple[str, ...] = field(default=(), kw_only=True)  # each loop value that is left out, and why
     reading_notes: Notes = field(default_factory=dict, kw_only=True)
+    glm_design: pd.DataFrame | None = field(default=None, kw_only=True)
 
     @property
     def settings(self) -> Settings:
@@ -71,7 +72,9 @@ class Plan[Sub: SubAnalysis](ABC):
         applies = {
             "null": "permutations" in self.settings,
             "group": has_group,
+            "design": self.glm_design is not None,
             "map": self.space,
+            "peaks": self.space and self.space.is_image,
             "clusters": has_group and self.settings.get("group_test") and self.has_group_test,
         }
         return ["summary", "metadata", *(name for name, holds in (applies | self.own_tables()).items() if holds)]

@@ -18,6 +18,7 @@ from dt_core.errors import DesignError, InputError, located
 from dt_core.job.rules import RANDOM_SPLIT_SCHEMES, named_groups
 from dt_core.job.schema import Settings, section_schema
 from dt_core.machine import require_room
+from dt_core.planning.group_design import group_design
 from dt_core.planning.subsets import Subset, loop_name
 from dt_core.seeds import generator
 from dt_core.spaces.base import space_of
@@ -167,6 +168,9 @@ def _check_group_map(loops: Sequence[SubAnalysis], settings: Settings) -> None:
     if not (settings.get("group_test") and (space := space_of(settings))):
         return
     first, matched = loops[0].part, space.shared_axes
+    if settings["group_test"].keys() & {"test", "covariates"}:
+        subjects = {view.name: loop.part.attributes[view.mask] for loop in loops for view in loop.views}
+        group_design(list(subjects.values()), settings["group_test"])
     for part in (loop.part for loop in loops):
         if difference := axes_difference(first.layout.axes.only(matched), part.layout.axes.only(matched)):
             raise InputError(

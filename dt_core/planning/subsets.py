@@ -1,9 +1,9 @@
 """Cuts the data by loop value and contrast, without what is held out or neither trained nor tested on."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,11 @@ from dt_core.data.dataset import column, complete_column
 from dt_core.data.parts import Part
 from dt_core.data.paths import Found
 from dt_core.data.selection import selected, value_key
+from dt_core.data.templates import FSAVERAGE5, MNI, NO_ANATOMY
 from dt_core.errors import InputError, located, log, unknown
 from dt_core.job.rules import named_groups
 from dt_core.job.schema import Settings
+from dt_core.spaces.places import Files
 from dt_core.splits.holdout import held_out
 from dt_core.splits.roles import Roles
 from dt_core.splits.targets import Target
@@ -33,7 +35,8 @@ class Subset:
     target: Target
     sides: tuple[np.ndarray, np.ndarray] | None  # masks of train_on and test_on
     held: np.ndarray | None  # a mask of the holdout, when that is to be tested on
-    atlases: dict[str, Path]  # an atlas under the name "", or masks by region
+    atlases: Files
+    holdout_rows: pd.Index  # of the whole loop value, as loaded: those that nothing may be fitted on
 
 
 def loop_name(part: Part, settings: Settings) -> str:
@@ -88,7 +91,8 @@ def _subsets_of(
         sides = (own["train_on"].to_numpy(), own["test_on"].to_numpy()) if "train_on" in own else None
         # A loop value that is held out whole has nothing else to train on, and gets the usual splits.
         held = own["held"].to_numpy() if confirming and not own["held"].all() else None
-        yield Subset(part.take(keep), roles, contrast, target, sides, held, files_for(part, atlases) if atlases else {})
+        files, unseen = files_for(part, atlases) if atlases else {}, masks.index[masks["held"] & ~masks["held"].all()]
+        yield Subset(part.take(keep), roles, contrast, target, sides, held, files, unseen)
 
 
 def _contrasts(spec: Any, classes: tuple[Any, ...]) -> dict[str, tuple[Any, ...]]:
@@ -122,9 +126,15 @@ def _refuse_divided_groups(parts: dict[Part, Roles], held: pd.Series, group_by: 
 
 
 def find_atlases(settings: Settings, find: Callable[[str], Found]) -> Found | None:
-    """The files of a step's or a map's regions. Also makes their path absolute."""
+    """The files of a step's or a map's regions, or of its meshes. Also makes their paths absolute."""
     for holder in (*settings.get("steps", ()), settings.get("map", {})):
-        for key in holder.keys() & {"atlas", "masks"}:
+        for key in holder.keys() & {"names", "anatomy"}:
+            if isinstance(holder[key], str) and holder[key] not in (MNI, NO_ANATOMY):
+                with located(f"analysis, {key}"):
+                    holder[key] = find(holder[key]).whole
+        for key in holder.keys() & {"atlas", "masks", "surface"}:
+            if holder[key] == FSAVERAGE5:
+                return None
             with located(f"analysis, {key}"):
                 found = find(holder[key])
             holder[key] = found.whole
@@ -132,15 +142,17 @@ def find_atlases(settings: Settings, find: Callable[[str], Found]) -> Found | No
     return None
 
 
-def files_for(part: Part, atlases: Found) -> dict[str, Path]:
+def files_for(part: Part, atlases: Found) -> Files:
     """By the `{region}` in their path. Its other fields pick those of this loop value."""
     with located("analysis"):
         names = [name for name in atlases.matches[0].fields if name != "region"]
         own = {name: set(map(value_key, column(part.attributes, name).unique())) for name in names}
         matches = [match for match in atlases.matches if all(own[name] == {match.fields[name]} for name in names)]
-        paths = {match.fields.get("region", ""): match.path for match in matches}
-        if not paths or len(paths) < len(matches):
+        paths = defaultdict(list)
+        for match in matches:
+            paths[match.fields.get("region", "")].append(match.path)
+        if not paths or max(map(len, paths.values())) > (2 if "*" in atlases.whole else 1):  # two are hemispheres
             raise InputError(
                 f"{atlases.whole} must name one file for loop value {part.name}, but names {len(matches)}."
             )
-    return paths
+    return dict(paths)

@@ -24,6 +24,9 @@ SMITH_2009 = Reference(
     "Threshold-free cluster enhancement: addressing problems of smoothing, threshold dependence and localisation in "
     "cluster inference. NeuroImage 44, 83–98.",
 )
+WINKLER_2014 = Reference(
+    "Winkler et al. 2014", "Permutation inference for the general linear model. NeuroImage 92, 381–397."
+)
 MARIS_2007 = Reference(
     "Maris & Oostenveld 2007",
     "Nonparametric statistical testing of EEG- and MEG-data. Journal of Neuroscience Methods 164, 177–190.",
@@ -107,16 +110,22 @@ def about_tests(data: ReportData, cite: Citations) -> Iterator[str]:
     if space and (test := settings.get("group_test")):
         smoothed = f", after smoothing by {test['smooth_mm']:g} mm," if test["smooth_mm"] else ""
         method = "max_t" if space.column else test.get("method", "cluster")
+        sides, count = "two" if "test" in test else "one", f"up to {test['permutations']:,}"
         statistic = {
-            "cluster": f"cluster mass, with clusters formed at one-sided p < {test['cluster_p']:g}",
+            "cluster": f"cluster mass, with clusters formed at {sides}-sided p < {test['cluster_p']:g}",
             "tfce": "the largest threshold-free cluster enhancement of t, with E = 0.5 and H = 2",
             "max_t": "the maximum t",
         }[method]
-        yield (
-            f"Group maps{smoothed} were tested by up to {test['permutations']:,} sign flips of "
-            f"{statistic} ({cite(SMITH_2009 if method == 'tfce' else MARIS_2007)})."
-        )
-        if group_test(data) != "sign-flip test":
+        how = f"by {count} sign flips of"
+        if "test" in test:
+            how = f"for an effect of {test['test']} in either direction, by {count} permutations of"
+        source = cite(SMITH_2009 if method == "tfce" else MARIS_2007)
+        yield f"Group maps{smoothed} were tested {how} {statistic} ({source})."
+        if test.get("covariates"):
+            yield f"The test was adjusted for {in_words(test['covariates'])} ({cite(WINKLER_2014)})."
+        if test.get("min_coverage", 1) < 1:
+            yield f"A place was tested if at least {test['min_coverage']:.0%} of the maps had it."
+        if group_test(data) != "sign-flip test" and "test" not in test:
             yield f"The observed t was corrected for shared training data ({cite(NADEAU_2003)})."
     else:
         has_bound = "permutations" in settings and not data.shares_training

@@ -32,6 +32,8 @@ class Report(ABC):
         "null",
         "map",
         "clusters",
+        "peaks",
+        "design",
     )
     test: ClassVar[str] = "permutation test"  # of a single score
 
@@ -77,10 +79,11 @@ class Report(ABC):
 
     def figures(self) -> list[Figure]:
         from dt_core.outputs.figure import house_style
+        from dt_core.report.design_figure import glm_design
 
         drawings = [self.space.figures, *self.drawings()] if self.space and len(self.data["map"]) else self.drawings()
         with house_style():
-            return [figure for drawing in drawings for figure in drawing(self.data)]
+            return [figure for drawing in (*drawings, glm_design) for figure in drawing(self.data)]
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """By title. Empty ones are left out of the page."""
@@ -95,7 +98,11 @@ class Report(ABC):
             return {f"By {self.space.column}": places[is_group(places)] if is_group(places).any() else places} | tables
         if len(clusters := data["clusters"]):
             clusters = clusters.sort_values("p", kind="stable")[: max(5, clusters["significant"].sum())]
-        return {"Clusters": clusters} | tables
+        peaks = data["peaks"] if len(data["peaks"]) and not len(clusters) else pd.DataFrame()
+        return {
+            "Clusters": clusters,
+            "Peaks": peaks[is_group(peaks)] if len(peaks) and is_group(peaks).any() else peaks,
+        } | tables
 
     def methods(self) -> tuple[str, list[str]]:
         """The paragraph, and the papers that it cites."""

@@ -106,9 +106,11 @@ def map_answers(data: ReportData, space: Space) -> Iterator[str]:
         elif is_group(rows).any():
             passing = clusters[label].query("significant == 1") if label in clusters else pd.DataFrame()
             noun = "place" if space.column else "cluster"
+            effect = data.facts.group_effect
             text += f" Across the group, {counted(len(passing) or 'no', noun)} passed the corrected test"
-            text += f" (smallest {p_text(passing['p'].min())})." if len(passing) else "."
-            if 0.5 ** (count := data.headline["n"].max()) > ALPHA:
+            text += f" (smallest {p_text(passing['p'].min())})" if len(passing) else ""
+            text += f" of whether the score {effect}." if effect else "."
+            if not effect and 0.5 ** (count := data.headline["n"].max()) > ALPHA:
                 text += f" With only {data.units(count)}, none could."
         else:
             text += f" {(rows['p'] <= ALPHA).sum():,} of {len(rows):,} places passed the corrected test."

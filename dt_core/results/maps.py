@@ -2,14 +2,17 @@
 
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dt_core.errors import listing
+from dt_core.planning.group_design import group_design
 from dt_core.planning.plan import Plan
 from dt_core.planning.subanalysis import SubAnalysis
 from dt_core.results.comparison import PairedScores, paired_scores_of
@@ -20,8 +23,10 @@ from dt_core.spaces.base import Space
 from dt_core.stats.clusters import ClusterTest, cluster_test, smoothed
 from dt_core.stats.inference import shared_training
 from dt_core.stats.scoring import goodness
+from dt_core.stats.second_level import SecondLevel
 
-_WELL_COVERED = 0.9
+_NO_EXTENT = ("hemisphere", "vertex")
+_WELL_COVERED, _MOST_PEAKS, _PEAKS_APART_MM = 0.9, 10, 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +38,12 @@ class PlaceMap:
     values: np.ndarray
     p: np.ndarray
     test: ClusterTest | None = None
+    effect: str = ""  # what was tested, if not the mean
+    untested: tuple[str, ...] = ()  # the subjects that lack an attribute of the test
+
+    @property
+    def t(self) -> np.ndarray:
+        return self.test.t if self.test else np.full(len(self.values), np.nan)
 
 
 class MapResult[P: Plan](Result[P]):
@@ -66,11 +77,34 @@ class MapResult[P: Plan](Result[P]):
     def clusters(self) -> pd.DataFrame:
         rows = [row for each in self.maps if each.test for row in self._cluster_rows(each, each.test)]
         first = self.maps[0]
-        places = [f"{kind}_{name}" for name in first.labels for kind in ("peak", "min", "max")]
+        places = [
+            f"{kind}_{name}"
+            for name in first.labels
+            for kind in ("peak", "min", "max")
+            if kind == "peak" or name not in _NO_EXTENT
+        ]
         names = [*first.columns, "cluster", "size", "mass", "p", "significant", "peak_value", "peak_t"]
         if "contrast" in first.columns:
             names.insert(names.index("significant"), "p_contrasts")
         return pd.DataFrame(rows, columns=names + (places if first.positions is not None else list(first.labels)))
+
+    @cached_property
+    def peaks(self) -> pd.DataFrame:
+        """The highest points of each searchlight that lie apart."""
+        tables = []
+        for own in self.maps:
+            points, chosen = own.labels[["x", "y", "z"]].to_numpy(), list[int]()
+            heights = np.nan_to_num(goodness(self._plan.metrics[0], own.values), nan=-np.inf)
+            while len(chosen) < _MOST_PEAKS and heights.max(initial=-np.inf) > -np.inf:
+                chosen.append(int(heights.argmax()))
+                heights[np.linalg.norm(points - points[chosen[-1]], axis=1) < _PEAKS_APART_MM] = -np.inf
+            places = {"peak": np.arange(len(chosen)) + 1} | dict(own.labels.iloc[chosen].reset_index(drop=True))
+            tables.append(pd.DataFrame(own.columns | places | {"value": own.values[chosen], "p": own.p[chosen]}))
+        return pd.concat(tables, ignore_index=True)
+
+    @property
+    def group_effect(self) -> str:
+        return self.maps[-1].effect
 
     @cached_property
     def maps(self) -> list[PlaceMap]:
@@ -89,8 +123,9 @@ class MapResult[P: Plan](Result[P]):
         return [score for score, _ in self._own_maps]
 
     def _coverage_warnings(self) -> Iterator[str]:
-        """A group map has only the places that every subject has, so one small mask can take an effect away."""
+        """One small mask can take an effect out of a group map."""
         for group in self.maps[len(self._own_maps) :]:
+            who = "enough" if self._plan.settings["group_test"].get("min_coverage", 1) < 1 else "all"
             tags = [key for key in group.columns if key != "loop"]
             sizes = {
                 own.columns["loop"]: np.count_nonzero(~np.isnan(own.values))
@@ -99,45 +134,69 @@ class MapResult[P: Plan](Result[P]):
             }
             if len(group.values) < _WELL_COVERED * (usual := np.median(list(sizes.values()))):
                 yield (
-                    f"The group map covers only the {len(group.values):,} places that all have in common, of about "
-                    f"{usual:,.0f} each. An effect elsewhere is missed. "
-                    f"The smallest mask is that of {min(sizes, key=sizes.__getitem__)}."
+                    f"The group map covers only the {len(group.values):,} places that {who} have in common, of about "
+                    f"{usual:,.0f} each. An effect elsewhere is missed. The smallest mask is that of "
+                    f'{min(sizes, key=sizes.__getitem__)}. To test more, lower "min_coverage" in "group_test".'
                 )
+            if group.untested:
+                yield f"The group test leaves out {listing(group.untested)}, for want of an attribute that it uses."
 
     @cached_property
     def warnings(self) -> list[str]:
         return [*super().warnings, *dict.fromkeys(self._coverage_warnings())]
 
     def _group_map(self, columns: dict[str, str], members: list[tuple[Score, PlaceMap]]) -> PlaceMap:
-        """Of the places where every subject has a value."""
+        """Of the places where enough subjects have a value."""
         first, options = members[0][1], self._plan.settings["group_test"]
-        keys = [self._space.matching_keys(own.labels, own.positions, own.loop.part.layout) for _, own in members]
-        by_member = [pd.Series(own.values, index) for (_, own), index in zip(members, keys, strict=True)]
-        table = pd.concat(by_member, axis=1).reindex(keys[0])
-        shared = table.notna().all(axis=1).to_numpy()
-        values, positions = table.to_numpy()[shared].T, None if first.positions is None else first.positions[shared]
-        if options["smooth_mm"] and shared.any():
-            values = smoothed(
-                values, np.asarray(positions), np.asarray(first.loop.part.layout.axes.affine), options["smooth_mm"]
-            )
+        design = group_design([own.loop.part.attributes[score.view.mask] for score, own in members], options)
+        untested = tuple(own.columns["loop"] for _, own in compress(members, ~design.is_complete))
+        scores, maps = zip(*compress(members, design.is_complete), strict=True)
+        labels, positions, values = self._lined_up(maps, options.get("min_coverage", 1))
+        if options["smooth_mm"] and len(labels):
+            affine = np.asarray(first.loop.part.layout.axes.affine)
+            values = smoothed(values, np.asarray(positions), affine, options["smooth_mm"])
         test = None
-        if shared.any() and self._plan.has_group_test:
-            gains = goodness(members[0][0].metric, values - np.array([[score.chance] for score, _ in members]))
-            overlap = shared_training(len(gains)) if self._plan.shares_training else 0.0
-            rng = generator(self._plan.settings["seed"], "cluster test")
-            how = {key: options[key] for key in ("method", "alpha") if key in options}
+        if len(labels) and self._plan.has_group_test:
+            assert first.loop.places
+            gains = goodness(scores[0].metric, values - np.array([[score.chance] for score in scores]))
+            overlap = shared_training(len(gains)) if self._plan.shares_training and not design.effect else 0.0
             test = cluster_test(
-                gains, positions, options["cluster_p"], options["permutations"], rng, test_to_train=overlap, **how
+                SecondLevel(gains, design.tested, design.covariates),
+                first.loop.places.adjacency(positions),
+                options["cluster_p"],
+                options["permutations"],
+                generator(self._plan.settings["seed"], "cluster test"),
+                shrink=(1 + len(gains) * overlap) ** -0.5,
+                method=options.get("method", "cluster"),
+                alpha=options["alpha"],
             )
-        labels, p = first.labels[shared].reset_index(drop=True), test.place_p if test else np.full(shared.sum(), np.nan)
-        return PlaceMap(columns, first.loop, labels, positions, values.mean(axis=0), p, test)
+        p = test.place_p if test else np.full(len(labels), np.nan)
+        return PlaceMap(
+            columns, first.loop, labels, positions, np.nanmean(values, axis=0), p, test, design.effect, untested
+        )
+
+    def _lined_up(
+        self, maps: Sequence[PlaceMap], coverage: float
+    ) -> tuple[pd.DataFrame, np.ndarray | None, np.ndarray]:
+        """The labels and positions of the places that this share of the maps have, and maps × their values."""
+        keys = [self._space.matching_keys(own.labels, own.positions, own.loop.part.layout) for own in maps]
+        places, distinct = keys[0].append(keys[1:]).factorize()
+        values = np.full((len(maps), len(distinct)), np.nan)
+        values[np.repeat(range(len(maps)), list(map(len, keys))), places] = np.concatenate([own.values for own in maps])
+        is_covered = (~np.isnan(values)).sum(axis=0) >= max(2, coverage * len(maps) - 1e-9)
+        rows = np.unique(places, return_index=True)[1][is_covered]
+        labels = pd.concat([own.labels for own in maps]).iloc[rows].reset_index(drop=True)
+        if maps[0].positions is None:
+            return labels, None, values[:, is_covered]
+        return labels, np.concatenate([np.asarray(own.positions) for own in maps])[rows], values[:, is_covered]
 
     def _cluster_rows(self, group: PlaceMap, test: ClusterTest) -> Iterator[dict[str, Any]]:
         n_contrasts = len({loop.contrast for loop in self._plan.loops})
         members = pd.Series(test.cluster).groupby(test.cluster).indices
         for rank, number in enumerate(np.argsort(-test.mass, kind="stable"), start=1):
             inside = members[number]
-            peak, p = inside[goodness(self._plan.metrics[0], group.values[inside]).argmax()], test.p[number]
+            strength = np.abs(test.t[inside]) if group.effect else goodness(self._plan.metrics[0], group.values[inside])
+            peak, p = inside[strength.argmax()], test.p[number]
             row = group.columns | {"cluster": rank, "size": len(inside), "mass": test.mass[number], "p": p}
             corrected = min(1.0, p * n_contrasts)
             row |= {
@@ -148,11 +207,13 @@ class MapResult[P: Plan](Result[P]):
             for name, column in group.labels.items():
                 places = column.to_numpy()
                 row |= {name: places[peak], f"peak_{name}": places[peak]}
-                if group.positions is not None:
+                if group.positions is not None and places.dtype.kind in "iuf":
                     row |= {f"min_{name}": places[inside].min(), f"max_{name}": places[inside].max()}
             yield row
 
 
 def _table_of(maps: list[PlaceMap]) -> pd.DataFrame:
     tables = [pd.DataFrame(each.columns | dict(each.labels) | {"value": each.values, "p": each.p}) for each in maps]
+    if maps[-1].effect:
+        tables = [table.assign(t=each.t) for table, each in zip(tables, maps, strict=True)]
     return pd.concat(tables, ignore_index=True)

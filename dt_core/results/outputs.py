@@ -15,7 +15,7 @@ from dt_core.outputs.tsv import write_tsv
 from dt_core.planning.plan import Plan
 from dt_core.planning.subanalysis import SubAnalysis
 from dt_core.results.maps import MapResult
-from dt_core.spaces.features import write_volumes
+from dt_core.spaces.base import Space
 
 
 def table_output(name: str, missing: str = "NA") -> Output:
@@ -54,15 +54,19 @@ def _map_images(plan: Plan, types: Collection[str]) -> Iterator[Output]:
             images.append((columns, "values", "map"))
             if plan.has_group_test:
                 images.append((columns, "p", "p"))
+                if "test" in plan.settings["group_test"]:
+                    images.append((columns, "t", "t"))
     is_looped = bool({"loop_over", "score_by"} & plan.settings.keys())
+    assert plan.space
     for columns, field, ending in images:
-        yield Output(
-            (*(columns if is_looped else columns[1:]), f"{ending}.nii.gz"), partial(_write_map, columns, field)
-        )
+        for extension in plan.space.extensions(plan.loops[0].part.layout):
+            name = (*(columns if is_looped else columns[1:]), ending + extension)
+            yield Output(name, partial(_write_map, plan.space, columns, field))
 
 
-def _write_map(columns: tuple[str, ...], field: str, result: MapResult, path: Path) -> None:
+def _write_map(space: Space, columns: tuple[str, ...], field: str, result: MapResult, path: Path) -> None:
     (own,) = (each for each in result.maps if tuple(each.columns.values()) == columns)
     # Single precision would round a p of 0.05 up, past the usual threshold.
-    values = own.p * (1 - 2.0**-23 * (own.p < 1)) if field == "p" else own.values
-    write_volumes(path, values[:, None], np.asarray(own.positions), own.loop.part.layout.axes)
+    values = own.p * (1 - 2.0**-23 * (own.p < 1)) if field == "p" else getattr(own, field)
+    assert own.loop.places
+    space.write(path, values, np.asarray(own.positions), own.loop.places, result.inputs)

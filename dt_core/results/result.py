@@ -21,6 +21,8 @@ from dt_core.results.provenance import provenance
 from dt_core.results.summary import Score, group_table, null_table, summary_table
 from dt_core.stats.scoring import why_undefined
 
+_MNI_CODE = 4  # in a NIfTI header
+
 
 class Result[P: Plan](ABC):
     """Each method subclasses this, with an attribute for each table in `Plan.tables`."""
@@ -63,6 +65,11 @@ class Result[P: Plan](ABC):
         """What comparing it with another result needs."""
 
     @property
+    def group_effect(self) -> str:
+        """What its group test tested, if not the mean."""
+        return ""
+
+    @property
     def devices(self) -> list[str]:
         return ["CPU"]
 
@@ -77,6 +84,11 @@ class Result[P: Plan](ABC):
     @cached_property
     def null(self) -> pd.DataFrame:
         return null_table(self._scores)
+
+    @property
+    def design(self) -> pd.DataFrame | None:
+        """The regressors of a glm step, for the first run."""
+        return self._plan.glm_design
 
     @property
     def headline(self) -> pd.DataFrame:
@@ -113,6 +125,10 @@ class Result[P: Plan](ABC):
             model=self._plan.model_name,
             classes=list(self.classes),
             affine=None if affine is None else affine.tolist(),
+            is_in_mni=int(
+                _MNI_CODE in (loops[0].part.layout.axes.form_codes or ()) or "space-MNI" in str(self.inputs[:1])
+            ),
+            group_effect=self.group_effect,
             permutations=permuter.count if permuter else 0,
             permuted=permuter.description if permuter else "",
             smallest_p=min((loop.permuter.smallest_p for loop in loops if loop.permuter), default=0.0),

@@ -1,7 +1,7 @@
 """What every space provides, and the rules of a job's `map`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -14,7 +14,7 @@ from dt_core.job.choices import Choice, Choices
 from dt_core.job.schema import Settings, section_schema, with_defaults
 from dt_core.outputs.report_data import ReportData
 from dt_core.outputs.wording import Citations
-from dt_core.spaces.places import Places
+from dt_core.spaces.places import Files, Places
 
 if TYPE_CHECKING:
     from dt_core.outputs.figure import Figure  # it loads matplotlib
@@ -29,13 +29,18 @@ class Space(Choice, ABC):
     keeps_channel_types: ClassVar[bool] = True  # a place may have several, in different units
     has_patterns: ClassVar[bool] = False
     generalises: ClassVar[bool] = False  # each place's model is tested at every place
+    can_smooth: ClassVar[bool] = False
+
+    def meant(self) -> Space:
+        """Itself, unless its keys ask for another."""
+        return self
 
     def resolve(self, analysis: Settings) -> None:
         """Refuse what it cannot work with, before any data is read."""
 
     @abstractmethod
-    def places(self, layout: Layout, files: dict[str, Path]) -> Places:
-        """`files` is the atlas under the name "", or each region's mask under its own."""
+    def places(self, layout: Layout, files: Files) -> Places:
+        """`files` are those that its keys name."""
 
     def value_places(self, places: Places) -> tuple[pd.DataFrame, np.ndarray | None]:
         """The labels and positions of a map's values."""
@@ -44,6 +49,15 @@ class Space(Choice, ABC):
     def matching_keys(self, labels: pd.DataFrame, positions: np.ndarray | None, layout: Layout) -> pd.Index:
         """Equal for the same place in different subjects."""
         return pd.MultiIndex.from_frame(labels.round(6))
+
+    def extensions(self, layout: Layout) -> list[str]:
+        """Of the files that hold one map, if they are images."""
+        return []
+
+    def write(
+        self, path: Path, values: np.ndarray, positions: np.ndarray, places: Places, inputs: Sequence[Path]
+    ) -> None:
+        """One of those files. `inputs` are the data's own."""
 
     @abstractmethod
     def phrase(self, cite: Citations) -> str:
@@ -61,7 +75,7 @@ SPACES = Choices[Space]("dt_core.spaces", Space, "type")
 
 
 def space_of(settings: Settings) -> Space | None:
-    return SPACES.one(settings["map"], "analysis.map") if "map" in settings else None
+    return SPACES.one(settings["map"], "analysis.map").meant() if "map" in settings else None
 
 
 def resolve_map(settings: Settings) -> None:
@@ -73,8 +87,8 @@ def resolve_map(settings: Settings) -> None:
     settings["map"] = {"type": space.name, **space.settings}
     with located("analysis.map"):
         space.resolve(settings)
-        if group_test and group_test["smooth_mm"] and not space.is_image:
-            raise InputError("only a searchlight can be smoothed by group_test.smooth_mm.")
+        if group_test and group_test["smooth_mm"] and not space.can_smooth:
+            raise InputError("only a searchlight in a volume can be smoothed by group_test.smooth_mm.")
     if group_test:
         group_test.setdefault("cluster_p", space.cluster_p)
     settings["group_test"] = group_test

@@ -1,20 +1,19 @@
 """Places that have names and no neighbours: regions, and channels."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from dt_core.data.atlas import mask_of, regions_of
+from dt_core.data.atlas import graded_regions, mask_of, regions_of
 from dt_core.data.parts import Layout
 from dt_core.errors import InputError
 from dt_core.job.schema import Settings
 from dt_core.outputs.report_data import ReportData
 from dt_core.outputs.wording import Citations
 from dt_core.spaces.base import Space
-from dt_core.spaces.places import ListedPlaces, Places, require_axis, spans_of_axis
+from dt_core.spaces.places import Files, ListedPlaces, Places, require_axis, spans_of_axis
 
 if TYPE_CHECKING:
     from dt_core.outputs.figure import Figure
@@ -37,6 +36,16 @@ class Regions(NamedPlaces):
     keys = {
         "atlas": {"description": "An image with a whole number per region.", "type": "string"},
         "masks": {"description": "In place of `atlas`: a path with `{region}` in it.", "type": "string"},
+        "names": {
+            "description": "The regions' names: a table's path, a list from region 1, or by number.",
+            "type": ["string", "array", "object"],
+            "items": {"type": "string"},
+            "additionalProperties": {"type": "string"},
+        },
+        "threshold": {
+            "description": "For graded masks, or an atlas with a volume per region: the cut.",
+            "type": "number",
+        },
     }
     one_of = ("atlas", "masks")
 
@@ -46,13 +55,16 @@ class Regions(NamedPlaces):
         if "{region}" in self.get("atlas", ""):
             raise InputError('"atlas" is one file. For a file per region, use "masks".')
 
-    def places(self, layout: Layout, files: dict[str, Path]) -> Places:
+    def places(self, layout: Layout, files: Files) -> Places:
         names: list[Any] = list(files)
-        if "" in files:
-            regions, names = regions_of(files[""], layout)
+        if "" in files and "threshold" in self.settings:
+            graded = graded_regions(files[""], layout, self["threshold"], self.get("names"))
+            names, features = list(graded), list(graded.values())
+        elif "" in files:
+            regions, names = regions_of(files[""], layout, self.get("names"))
             features = [np.flatnonzero(regions == number) for number in range(len(names))]
         else:
-            features = [np.flatnonzero(mask_of(path, layout)) for path in files.values()]
+            features = [np.flatnonzero(mask_of(paths, layout, self.get("threshold"))) for paths in files.values()]
         return ListedPlaces(layout, pd.DataFrame({"region": names}), None, features)
 
     def phrase(self, cite: Citations) -> str:
@@ -66,7 +78,7 @@ class Channels(NamedPlaces):
         if analysis.get("scaling_per") in ("channel", "channel_type"):
             analysis["scaling_per"] = "dataset"  # the same thing, for one channel
 
-    def places(self, layout: Layout, files: dict[str, Path]) -> Places:
+    def places(self, layout: Layout, files: Files) -> Places:
         axis = require_axis(layout, "channel", '"axes": ["channel", "time"]')
         names = list(layout.axes.channels or range(layout.shape[axis]))
         return spans_of_axis(layout, axis, [slice(n, n + 1) for n in range(len(names))], {"channel": names}, False)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ import pandas as pd
 
 from dt_core.data.parts import Layout
 from dt_core.errors import InputError
+from dt_core.stats.adjacency import Adjacency, Grid
 
 NO_FEATURE = -1
+type Files = dict[str, list[Path]]  # an atlas or meshes under the name "", or masks by region
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,10 @@ class Places(ABC):
     @abstractmethod
     def members(self, start: int, stop: int) -> np.ndarray:
         """Places × columns: each one's features, in order, padded at the end with NO_FEATURE."""
+
+    def adjacency(self, positions: np.ndarray | None) -> Adjacency | None:
+        """Of places at these positions, which may be those of a group."""
+        return None if positions is None else Grid(positions)
 
     def layout_at(self, place: int) -> Layout:
         """What a model of one place sees."""

@@ -1,7 +1,6 @@
 """Windows of time, and each window's model tested in every other."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +11,7 @@ from dt_core.errors import InputError
 from dt_core.outputs.report_data import ReportData
 from dt_core.outputs.wording import Citations, Reference
 from dt_core.spaces.base import Space
-from dt_core.spaces.places import Places, require_axis, spans_of_axis
+from dt_core.spaces.places import Files, Places, require_axis, spans_of_axis
 
 if TYPE_CHECKING:
     from dt_core.outputs.figure import Figure
@@ -33,7 +32,7 @@ class Time(Space):
     }
     shared_axes, has_patterns = ("times",), True
 
-    def places(self, layout: Layout, files: dict[str, Path]) -> Places:
+    def places(self, layout: Layout, files: Files) -> Places:
         axis = require_axis(layout, "time", '"axes": ["channel", "time"] and "times"')
         times = np.asarray(layout.axes.times)
         interval = np.ptp(times) / (len(times) - 1) if len(times) > 1 else 1.0
@@ -63,7 +62,7 @@ class Time(Space):
 class TimeGeneralization(Time):
     name, generalises = "time_generalization", True
 
-    def places(self, layout: Layout, files: dict[str, Path]) -> Places:
+    def places(self, layout: Layout, files: Files) -> Places:
         places = super().places(layout, files)
         if layout.kept is not None:
             layouts = map(places.layout_at, range(len(places)))

@@ -1,6 +1,6 @@
 """A searchlight: a sphere round each voxel."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,11 +10,14 @@ import numpy as np
 import pandas as pd
 
 from dt_core.data.parts import Layout
+from dt_core.data.templates import MNI, NO_ANATOMY, read_anatomy
 from dt_core.errors import InputError
 from dt_core.outputs.report_data import ReportData
 from dt_core.outputs.wording import Citations, Reference, in_words
 from dt_core.spaces.base import Space
-from dt_core.spaces.places import NO_FEATURE, Places
+from dt_core.spaces.features import write_volumes
+from dt_core.spaces.places import NO_FEATURE, Files, Places
+from dt_core.spaces.surface import SurfaceSearchlight
 
 if TYPE_CHECKING:
     from dt_core.outputs.figure import Figure
@@ -28,11 +31,25 @@ KRIEGESKORTE_2006 = Reference(
 
 class Searchlight(Space):
     name, question, is_image = "searchlight", "Where can", True
-    keys = {"radius_mm": {"description": "The spheres' radius.", "type": "number", "exclusiveMinimum": 0}}
-    required, shared_axes, cluster_p = ("radius_mm",), ("grid", "affine"), 0.001
+    keys = SurfaceSearchlight.keys | {
+        "anatomy": {
+            "description": "An image to draw the map over, `mni`, or `none`. Left out: `mni`, if the data is in it.",
+            "type": "string",
+        }
+    }
+    required, shared_axes, cluster_p, can_smooth = ("radius_mm",), ("grid", "affine"), 0.001, True
 
-    def places(self, layout: Layout, files: dict[str, Path]) -> Places:
+    def meant(self) -> Space:
+        if "surface" not in self.settings:
+            return self
+        return SurfaceSearchlight({key: value for key, value in self.settings.items() if key != "anatomy"})
+
+    def places(self, layout: Layout, files: Files) -> Places:
         axes, radius = layout.axes, self["radius_mm"]
+        if self.get("anatomy", MNI) not in (MNI, NO_ANATOMY):
+            read_anatomy(self["anatomy"])
+        if axes.vertices is not None:
+            raise InputError('a searchlight on a surface needs its meshes. Add "surface" to the map.')
         if axes.voxels is None or axes.affine is None:
             raise InputError(
                 "a searchlight needs voxel positions. Load the data with the nifti loader, or have your loader "
@@ -56,6 +73,14 @@ class Searchlight(Space):
 
     def matching_keys(self, labels: pd.DataFrame, positions: np.ndarray | None, layout: Layout) -> pd.Index:
         return pd.Index(np.ravel_multi_index(tuple(np.asarray(positions).T), layout.axes.grid or ()))
+
+    def extensions(self, layout: Layout) -> list[str]:
+        return [".nii.gz"]
+
+    def write(
+        self, path: Path, values: np.ndarray, positions: np.ndarray, places: Places, inputs: Sequence[Path]
+    ) -> None:
+        write_volumes(path, values[:, None], positions, places.layout.axes)
 
     def phrase(self, cite: Citations) -> str:
         return f"in a sphere of radius {in_words(self['radius_mm'])} mm around each voxel ({cite(KRIEGESKORTE_2006)})"

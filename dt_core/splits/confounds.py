@@ -1,5 +1,7 @@
 """Attributes as columns of numbers, to be regressed out."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 
@@ -12,19 +14,21 @@ Levels = dict[str, list[str] | None]  # per confound: its categories, or None fo
 _MOST_CODES = 12
 
 
-def confound_levels(attributes: pd.DataFrame, names: list[str], roles: Roles) -> Levels:
+def confound_levels(
+    attributes: pd.DataFrame, names: list[str], roles: Roles, categories: Collection[str] = ()
+) -> Levels:
     """Text, numbers that only name a run or subject, and codes with a few values are categories."""
     levels: Levels = {}
     for name in names:
         values = complete_column(attributes, name)
-        is_number = (
-            pd.api.types.is_numeric_dtype(values) and values.name not in roles.groupings and not _is_code(values)
+        is_number = pd.api.types.is_numeric_dtype(values) and values.name not in roles.groupings and not is_code(values)
+        levels[name] = (
+            None if is_number and name not in categories else [value_key(value) for value in ordered_values(values)]
         )
-        levels[name] = None if is_number else [value_key(value) for value in ordered_values(values)]
     return levels
 
 
-def _is_code(values: pd.Series) -> bool:
+def is_code(values: pd.Series) -> bool:
     """Two values are the same as a number and as categories."""
     return 2 < values.nunique() <= min(_MOST_CODES, len(values) / 5) and bool((values % 1 == 0).all())
 

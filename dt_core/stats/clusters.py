@@ -1,19 +1,18 @@
-"""Tests a map across subjects by flipping their signs, corrected over all places (Maris & Oostenveld 2007)."""
+"""Tests a map across subjects by permutation, corrected over all places (Maris & Oostenveld 2007)."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-_FLIPS_AT_ONCE = 32
+from dt_core.stats.adjacency import Adjacency
+from dt_core.stats.second_level import SecondLevel
 
 
 @dataclass(frozen=True, eq=False)
 class ClusterTest:
     t: np.ndarray  # per place
     cluster: np.ndarray  # per place: its cluster's number from 0, or -1
-    mass: np.ndarray  # per cluster: the sum of t
+    mass: np.ndarray  # per cluster: the sum of t, without its sign
     p: np.ndarray  # per cluster
     own_p: np.ndarray | None = None  # per place, if each was tested; a cluster is then of significant ones
 
@@ -23,75 +22,60 @@ class ClusterTest:
 
 
 def cluster_test(
-    gains: np.ndarray,
-    positions: np.ndarray | None,
+    model: SecondLevel,
+    adjacency: Adjacency | None,
     cluster_p: float,
     n_permutations: int,
     rng: np.random.Generator,
     *,
-    test_to_train: float = 0.0,
+    shrink: float = 1.0,
     method: str = "cluster",
     alpha: float = 0.05,
 ) -> ClusterTest:
-    """`gains` is subjects × places, above chance. Places that share a face on the grid of `positions` are adjacent.
+    """With no adjacency each place is its own cluster, which makes this the maximum-t test.
 
-    With no positions each place is its own cluster, which makes this the maximum-t test.
     The methods `tfce` and `max_t` test each place, and adjacent ones that pass at `alpha` are then a cluster.
-    `test_to_train` shrinks the observed t of subjects that share training data, whose dependence flips would break.
+    `shrink` multiplies the observed t of subjects that share training data, whose dependence flips would break.
     """
-    from scipy import ndimage
     from scipy.special import stdtrit
 
-    count, squares = len(gains), (gains**2).sum(axis=0)
-    threshold = stdtrit(count - 1, 1 - cluster_p)
-    if positions is not None:
-        grid = np.zeros(np.ptp(positions, axis=0) + 1, bool)
-        flat = np.ravel_multi_index(tuple((positions - positions.min(axis=0)).T), grid.shape)
-
-    def t_values(signs: np.ndarray) -> np.ndarray:
-        means = signs @ gains / count
-        # Identical scores, as at a ceiling, have no variance; the floor makes their t large but finite.
-        variances = np.maximum((squares - count * means**2) / (count - 1), np.maximum(1e-4 * means**2, 1e-24))
-        return means / np.sqrt(variances / count)
+    signs = (1, -1) if model.is_two_sided else (1,)
+    threshold = stdtrit(np.arange(model.df.max() + 1), 1 - cluster_p / len(signs))[model.df.clip(0)]
 
     def clusters_of(t: np.ndarray, is_member: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if positions is None:
-            return np.arange(len(t)), t
-        grid.flat[flat] = is_member
-        numbers = ndimage.label(grid)[0].ravel()[flat]
-        return numbers - 1, np.bincount(numbers, t)[1:]
+        assert adjacency
+        numbers = np.full(len(t), -1)
+        for sign in signs:
+            own = adjacency.clusters(is_member & (sign * t > 0))
+            numbers = np.where(own < 0, numbers, own + numbers.max() + 1)
+        return numbers, np.bincount(numbers + 1, np.abs(t))[1:]
 
-    by_place = method != "cluster" and positions is not None
-    statistic: Callable[[np.ndarray], np.ndarray] = (
-        np.asarray if by_place else lambda t: clusters_of(t, t > threshold)[1]
-    )
-    if method == "tfce" and positions is not None:
-        from dt_core.stats.tfce import enhanced, face_neighbours  # it loads Numba
+    def statistic(t: np.ndarray) -> np.ndarray:
+        strength = np.abs(t) if model.is_two_sided else t
+        if adjacency is None or method == "max_t":
+            return strength
+        if method == "cluster":
+            return clusters_of(t, strength > threshold)[1]
+        from dt_core.stats.tfce import enhanced  # it loads Numba
 
-        statistic = partial(enhanced, neighbours=face_neighbours(positions))
-    t = t_values(np.ones(count)) / np.sqrt(1 + count * test_to_train)
-    flipped = (row for signs in _flips(count, n_permutations, rng) for row in t_values(signs))
-    largest, observed = np.sort([statistic(row).max(initial=-np.inf) for row in flipped]), statistic(t)
+        return np.sum([enhanced(sign * t, adjacency.neighbours) for sign in signs], axis=0)
+
+    t = shrink * model.observed()
+    observed = statistic(t)
+    largest = np.sort([statistic(row).max(initial=-np.inf) for row in model.null(n_permutations, rng)])
     p = (len(largest) - np.searchsorted(largest, observed - 1e-9 * np.abs(observed)) + 1) / (len(largest) + 1)
-    if not by_place:
-        return ClusterTest(t, *clusters_of(t, t > threshold), p)
+    if adjacency is None:
+        return ClusterTest(t, np.arange(len(t)), observed, p)
+    if method == "cluster":
+        return ClusterTest(t, *clusters_of(t, np.abs(t) > threshold), p)
     cluster, mass = clusters_of(t, p <= alpha)
     smallest = np.ones(len(mass))
     np.minimum.at(smallest, cluster[cluster >= 0], p[cluster >= 0])
     return ClusterTest(t, cluster, mass, smallest, p)
 
 
-def _flips(count: int, n_permutations: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """Every other pattern of signs, if there are no more than were asked for."""
-    if 2**count - 1 <= n_permutations:
-        bits = np.arange(1, 2**count)[:, None] >> np.arange(count) & 1
-    else:
-        bits = rng.integers(2, size=(n_permutations, count))
-    return (1.0 - 2 * bits[start : start + _FLIPS_AT_ONCE] for start in range(0, len(bits), _FLIPS_AT_ONCE))
-
-
 def smoothed(values: np.ndarray, voxels: np.ndarray, affine: np.ndarray, fwhm_mm: float) -> np.ndarray:
-    """Subjects × voxels, smoothed within those voxels only."""
+    """Maps × voxels, each smoothed within those voxels where it is not NaN."""
     from scipy.ndimage import gaussian_filter
 
     sigma = fwhm_mm / np.sqrt(8 * np.log(2)) / np.linalg.norm(affine[:3, :3], axis=0)
@@ -101,4 +85,6 @@ def smoothed(values: np.ndarray, voxels: np.ndarray, affine: np.ndarray, fwhm_mm
         grid[inside] = one
         return gaussian_filter(grid, sigma, mode="constant")[inside]
 
-    return np.array([blur(one) for one in values]) / blur(1.0)
+    is_there = ~np.isnan(values)
+    weights = blur(1.0) if is_there.all() else np.where(is_there, [blur(one) for one in is_there], np.nan)
+    return np.array([blur(one) for one in np.where(is_there, values, 0)]) / weights

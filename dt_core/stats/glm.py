@@ -57,6 +57,16 @@ def estimate(series: np.ndarray, models: Sequence[Model], shared: np.ndarray, *,
     return values
 
 
+def residual_spread(series: np.ndarray, design: np.ndarray) -> np.ndarray:
+    """Each voxel's SD about its fit. It is infinite for a constant voxel, so that dividing by it gives zero."""
+    basis, spreads = orthonormal(design), []
+    for start in range(0, series.shape[1], _VOXELS_AT_ONCE):
+        block = series[:, start : start + _VOXELS_AT_ONCE].astype(float)
+        spread = np.linalg.norm(block - basis @ (basis.T @ block), axis=0) / np.sqrt(len(basis) - basis.shape[1])
+        spreads.append(np.where(spread <= 1e-9 * np.abs(block[0]), np.inf, spread))
+    return np.concatenate(spreads)
+
+
 def _ar1_bins(residuals: np.ndarray, extras: Sequence[np.ndarray]) -> np.ndarray:
     """Models × voxels, by Yule and Walker. A model's residuals are the shared ones, less their part in its extras."""
     count, every = residuals.shape[1], np.hstack(extras)

@@ -5,14 +5,6 @@ import numpy as np
 from dt_core.compiling import compiler
 
 
-def face_neighbours(positions: np.ndarray) -> np.ndarray:
-    """Places × faces: the number of the place beyond each face on the grid, or -1."""
-    inside = positions - positions.min(axis=0) + 1
-    grid, steps = np.full(inside.max(axis=0) + 2, -1, np.int32), np.eye(positions.shape[1], dtype=int)
-    grid[tuple(inside.T)] = np.arange(len(inside))
-    return np.column_stack([grid[tuple((inside + step).T)] for step in (*steps, *-steps)])
-
-
 def enhanced(t: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     """At each place, the integral from 0 to its t of √(its cluster's size at h) × h²."""
     above = np.flatnonzero(t > 0)

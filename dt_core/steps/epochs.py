@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from dt_core.data.dataset import RunTables
+from dt_core.data.dataset import Axes, Dataset, RunTables
 from dt_core.errors import InputError
 from dt_core.machine import require_room
 from dt_core.stats.glm import orthonormal
-from dt_core.steps.runs import EVENTS, Reduced, RunStep, scanned, step_of
+from dt_core.steps.runs import EVENTS, RunStep, over_time, scanned, step_of
 
 _SECONDS = {"type": "number", "minimum": -300, "maximum": 300}
 
@@ -19,7 +19,8 @@ class Epochs(RunStep):
         "events": EVENTS,
     }
 
-    def reduce(self, volumes: np.ndarray, run: RunTables, wanted: np.ndarray) -> Reduced:
+    def reduce(self, volumes: np.ndarray, axes: Axes, run: RunTables) -> Dataset:
+        run, wanted = self.with_trials(run)
         step = step_of(run)
         lags = step * np.arange(np.ceil(self["tmin"] / step - 1e-6), np.floor(self["tmax"] / step + 1e-6) + 1)
         if not len(lags):
@@ -35,7 +36,8 @@ class Epochs(RunStep):
             basis, volumes = orthonormal(confounds - confounds.mean(axis=0)), volumes.astype(np.float32)
             volumes[run.is_kept] -= basis @ (basis.T @ volumes[run.is_kept])
         share = (places - before)[wanted, :, None].astype(np.float32)
-        return ((1 - share) * volumes[before[wanted]] + share * volumes[after[wanted]]).mT, run.events[wanted], lags
+        samples = (1 - share) * volumes[before[wanted]] + share * volumes[after[wanted]]
+        return over_time(samples, run.events[wanted], axes, lags)
 
     def phrase(self) -> str:
         return f"cut into epochs from {self['tmin']:g} to {self['tmax']:g} s round each event"

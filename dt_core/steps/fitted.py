@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 
 from dt_core.data.parts import Layout
 from dt_core.errors import InputError
@@ -33,11 +34,20 @@ class StepInputs:
     confound_columns: dict[str, np.ndarray]  # by attribute, a mask of its columns
     cells: np.ndarray  # per sample; a pseudo-trial stays within one
     regions: np.ndarray | None
+    groups: np.ndarray | None = None  # per sample
+    sums: dict[str, np.ndarray] = field(default_factory=dict)  # by step: groups × ... × features
+
+    def of_training_groups(self, step: str, train: Side) -> np.ndarray:
+        """What the step's `sum_up` gave, added over the groups that are trained on."""
+        return self.sums[step][np.unique(np.asarray(self.groups)[train.rows])].sum(axis=0)
+
+    def at(self, features: np.ndarray) -> StepInputs:
+        return replace(self, sums={step: values[..., features] for step, values in self.sums.items()})
 
 
 @dataclass(frozen=True, eq=False)
 class Transform(ABC):
-    """What a step learnt: a dataclass of arrays, applied to samples one at a time. Saved models hold it by name."""
+    """What a step learnt: a dataclass of arrays, applied to the samples of one side. Saved models hold it by name."""
 
     needs_confounds: ClassVar[bool] = False
 
@@ -53,11 +63,17 @@ class FittedStep(Choice):
     takes_nan: ClassVar[bool] = False
     keeps_meaning: ClassVar[bool] = False  # of the features, whatever it is fitted on, so weights can carry over
     matches: ClassVar[bool] = False  # afterwards, its confounds say nothing of the target
+    sees_whole_groups: ClassVar[bool] = False  # training groups' samples that the model is not given, too
     tunable: ClassVar[tuple[str, ...]] = ()
 
     @property
     def confounds(self) -> list[str]:
         """The attributes that it needs of every sample, new ones too."""
+        return []
+
+    @property
+    def categories(self) -> list[str]:
+        """Those of its confounds whose values are names, even if they are numbers."""
         return []
 
     def check_design(
@@ -81,6 +97,13 @@ class FittedStep(Choice):
         """None if there is nothing to learn."""
         return None
 
+    def sum_up(self, values: np.ndarray, attributes: pd.DataFrame, groups: np.ndarray, n_groups: int) -> np.ndarray:
+        """For a step that sees whole groups: groups × ... × features, of all the loop value's samples.
+
+        Its `categories` have become numbers from 0. Those, and `groups`, are -1 for a sample that is not to be used.
+        """
+        raise NotImplementedError
+
     def resample(self, side: Side, inputs: StepInputs, rng: np.random.Generator) -> Side:
         """For a step that changes which samples there are."""
         return side
@@ -95,6 +118,15 @@ class FittedStep(Choice):
 
 
 FITTED_STEPS = Choices[FittedStep]("dt_core.steps", FittedStep, "step")
+
+
+def sums_by(values: np.ndarray, cells: Sequence[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
+    """`shape` × features: the sum of the samples in each cell. `cells` has their indices, -1 for none."""
+    from scipy.sparse import csr_array
+
+    rows = np.flatnonzero(np.min(cells, axis=0) >= 0)
+    flat = np.ravel_multi_index(tuple(each[rows] for each in cells), shape)
+    return (csr_array((np.ones(len(rows)), (flat, rows)), (np.prod(shape), len(values))) @ values).reshape(*shape, -1)
 
 
 def transform_named(name: str) -> type[Transform]:

@@ -1,20 +1,22 @@
 """Estimates a pattern for each condition of a run, or for each trial, with a general linear model."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from dt_core.data.dataset import RunTables, column
+from dt_core.data.dataset import Axes, Dataset, RunTables, column
 from dt_core.errors import InputError, import_extra, listing
 from dt_core.names import as_list
-from dt_core.stats.glm import Model, estimate, orthonormal
+from dt_core.stats.glm import Model, estimate, orthonormal, residual_spread
 from dt_core.steps.preparing import ATTRIBUTES
-from dt_core.steps.runs import EVENTS, Reduced, RunStep, scanned, step_of
+from dt_core.steps.runs import EVENTS, RunStep, over_time, scanned, step_of
 
 _HRFS = [
     f"{shape}{more}" for shape in ("spm", "glover") for more in ("", " + derivative", " + derivative + dispersion")
 ]
+_VALUES = {"beta": "beta", "t": "t-value", "normalized": "noise-normalised beta"}
 _RISE, _FALL = 2, 8  # seconds from an event's onset, and from its end, between which its response is large
 _COLLINEAR = 1e-4  # of a regressor's length
 
@@ -59,10 +61,15 @@ class Glm(RunStep):
             "default": 128,
         },
         "noise": {"description": "Autocorrelated (`ar1`) or white (`ols`).", "enum": ["ar1", "ols"], "default": "ar1"},
-        "values": {"description": "`beta`, in the image's unit, or `t`.", "enum": ["beta", "t"], "default": "beta"},
+        "values": {
+            "description": "`beta`, in the image's unit; `t`; or `normalized`, a beta over its voxel's residual SD.",
+            "enum": ["beta", "t", "normalized"],
+            "default": "beta",
+        },
     }
 
-    def reduce(self, volumes: np.ndarray, run: RunTables, wanted: np.ndarray) -> Reduced:
+    def reduce(self, volumes: np.ndarray, axes: Axes, run: RunTables) -> Dataset:
+        run, wanted = self.with_trials(run)
         events = run.events
         lags = np.arange(np.ceil(self["seconds"] / step_of(run)), dtype=int) if self["hrf"] == "fir" else None
         columns = [column(events, name) for name in as_list(self["conditions"])]
@@ -79,8 +86,9 @@ class Glm(RunStep):
 
         trials = {row: f"the trial at {events['onset'][row]:g} s (row {row + 1})" for row in np.flatnonzero(wanted)}
         rows, table = np.arange(len(events)), events[wanted]
+        whole = by_label(labels, rows >= 0)
         if self["per"] == "trial" and self["method"] == "lss":
-            whole, models = by_label(labels, rows >= 0), []
+            models = []
             for row, name in trials.items():
                 others = {label: values for label, values in whole.items() if label != labels[row]}
                 others |= by_label(labels, (labels == labels[row]) & (rows != row))
@@ -95,9 +103,12 @@ class Glm(RunStep):
                 table = _per_condition(table, labels[wanted], [str(values.name) for values in columns])
         series = volumes if run.is_kept.all() else volumes[run.is_kept]
         values = estimate(series, models, shared, ar1=self["noise"] == "ar1", t=self["values"] == "t")
-        if lags is None:
-            return values, table, None
-        return values.reshape(len(table), len(lags), -1).mT, table, lags * step_of(run)
+        if self["values"] == "normalized":
+            values /= residual_spread(series, shared)
+        result = Dataset(values, table, axes)
+        if lags is not None:
+            result = over_time(values.reshape(len(table), len(lags), -1), table, axes, lags * step_of(run))
+        return replace(result, design=_design_table(run, whole))
 
     def _nuisance(self, run: RunTables) -> np.ndarray:
         """Orthonormal, so confounds may repeat each other or the drift."""
@@ -114,7 +125,7 @@ class Glm(RunStep):
         shape = "a finite impulse response" if self["hrf"] == "fir" else f'the "{self["hrf"]}" haemodynamic response'
         drift = f", cosines for drift slower than {self['high_pass']:g} s" if self["high_pass"] else ""
         return (
-            f"reduced to a {'t-value' if self['values'] == 't' else 'beta'} per {unit} by a general linear model with "
+            f"reduced to a {_VALUES[self['values']]} per {unit} by a general linear model with "
             f"{shape}{drift} and {'AR(1)' if self['noise'] == 'ar1' else 'white'} noise"
         )
 
@@ -180,3 +191,12 @@ def _per_condition(events: pd.DataFrame, labels: np.ndarray, conditions: list[st
     )
     is_constant = events.groupby(labels).nunique(dropna=False).max() == 1
     return events.loc[~pd.Index(labels).duplicated(), is_constant]
+
+
+def _design_table(run: RunTables, conditions: Regressors) -> pd.DataFrame:
+    """For the report: each condition's first regressor, and the confounds. Censored volumes are missing."""
+    table = pd.DataFrame({f"event_{name}": values[:, 0] for name, values in conditions.items()}, run.times[run.is_kept])
+    confounds = pd.DataFrame(run.confounds[run.is_kept], table.index).rename(
+        columns=lambda number: f"confound_{number + 1}"
+    )
+    return pd.concat([table, confounds], axis=1).reindex(run.times).rename_axis("time").reset_index()

@@ -1,4 +1,4 @@
-"""What the steps share that make an fMRI run's volumes into a sample for each event or condition."""
+"""What the steps share that make an fMRI run's volumes into a few samples."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dt_core.data.combining import combine
-from dt_core.data.dataset import Dataset, RunTables, attribute_table
+from dt_core.data.dataset import Axes, Dataset, RunTables, attribute_table
 from dt_core.data.selection import selected
 from dt_core.errors import InputError, counted, located, note
 from dt_core.names import RUN_TR
@@ -24,35 +24,42 @@ class RunStep(PrepareStep):
     reduces_runs = True
 
     @abstractmethod
-    def reduce(self, volumes: np.ndarray, run: RunTables, wanted: np.ndarray) -> Reduced:
-        """`wanted` masks the run's events, which are in order of onset."""
+    def reduce(self, volumes: np.ndarray, axes: Axes, run: RunTables) -> Dataset:
+        """One run's samples. What is the same for all its volumes is added to their attributes afterwards."""
+
+    def runs_of(self, dataset: Dataset) -> Sequence[RunTables]:
+        if not dataset.runs or dataset.runs[0].events.empty:
+            raise InputError(f'{self.name} needs fMRI runs with events: give "events" to the nifti or surface loader.')
+        return dataset.runs
 
     def apply(self, dataset: Dataset, file_fields: Sequence[str]) -> Dataset:
-        if not dataset.runs:
-            raise InputError(f'{self.name} needs fMRI runs: give "events" to the nifti or surface loader.')
-        stops = np.cumsum([len(run.times) for run in dataset.runs])
+        runs, reduced = self.runs_of(dataset), []
+        stops = np.cumsum([len(run.times) for run in runs])
         if stops[-1] != len(dataset.samples):
             raise InputError(f"{self.name} needs every volume. Remove the shift or average step before it.")
-        reduced = []
-        for run, stop in zip(dataset.runs, stops, strict=True):
-            start, events = stop - len(run.times), run.events.sort_values("onset", kind="stable", ignore_index=True)
+        for run, stop in zip(runs, stops, strict=True):
+            rows = slice(stop - len(run.times), stop)
             with located(run.name):
-                wanted = np.asarray(selected(events, self.get("events", {}), strict=False))
-                if not wanted.any():
-                    raise InputError('"events" keeps none of its rows.')
-                if "trial" not in map(str.casefold, events):
-                    events["trial"] = np.where(wanted, np.cumsum(wanted) - 1, -1)
-                samples, table, times = self.reduce(dataset.samples[start:stop], replace(run, events=events), wanted)
-            of_volumes = dataset.attributes.iloc[start:stop].drop(columns=[*run.events, RUN_TR], errors="ignore")
-            of_run = of_volumes.loc[:, of_volumes.nunique(dropna=False) == 1].iloc[0].dropna()
-            axes = replace(dataset.axes, tr=None)
-            if times is not None:
-                axes = replace(axes, names=(*(axes.names or ("voxel",)), "time"), times=times)
-            reduced.append(Dataset(samples, attribute_table(table.assign(**of_run), samples.shape), axes))
-        return combine(reduced, [run.name for run in dataset.runs])
+                own = self.reduce(dataset.samples[rows], replace(dataset.axes, tr=None), run)
+            of_volumes = dataset.attributes.iloc[rows].drop(columns=[*run.events, RUN_TR], errors="ignore")
+            of_run = of_volumes.loc[:, of_volumes.nunique(dropna=False) == 1].iloc[0]
+            reduced.append(replace(own, attributes=attribute_table(own.attributes.assign(**of_run), own.samples.shape)))
+        return replace(combine(reduced, [run.name for run in runs]), design=reduced[0].design)
+
+    def with_trials(self, run: RunTables) -> tuple[RunTables, np.ndarray]:
+        """The run with its events in order of onset, and a mask of those that become samples."""
+        events = run.events.sort_values("onset", kind="stable", ignore_index=True)
+        wanted = np.asarray(selected(events, self.get("events", {}), strict=False))
+        if not wanted.any():
+            raise InputError('"events" keeps none of its rows.')
+        if "trial" not in map(str.casefold, events):
+            events["trial"] = np.where(wanted, np.cumsum(wanted) - 1, -1)
+        return replace(run, events=events), wanted
 
 
-type Reduced = tuple[np.ndarray, pd.DataFrame, np.ndarray | None]  # samples, attributes, and any time axis
+def over_time(samples: np.ndarray, attributes: pd.DataFrame, axes: Axes, times: np.ndarray) -> Dataset:
+    """From samples × times × voxels."""
+    return Dataset(samples.mT, attributes, replace(axes, names=(*(axes.names or ("voxel",)), "time"), times=times))
 
 
 def scanned(run: RunTables, wanted: np.ndarray, is_scanned: np.ndarray) -> np.ndarray:

@@ -25,15 +25,18 @@ class SelectFeatures(FittedStep):
         return Layout.flat(self._n_selected(layout.n_features))
 
     def fit(self, train: Side, layout: Layout, inputs: StepInputs) -> Transform:
-        best_first = np.argsort(-_variance_explained(train, inputs.target), kind="stable")
+        best_first = np.argsort(-self.merits(train, inputs), kind="stable")
         return Selection(np.sort(best_first[: self._n_selected(len(best_first))]))
+
+    def merits(self, train: Side, inputs: StepInputs) -> np.ndarray:
+        return _variance_explained(train, inputs.target)
 
     def phrase(self, cite: Citations) -> str:
         return f"selecting features by F test ({in_words(self.settings)})"
 
     def _n_selected(self, n_features: int) -> int:
         if self.get("k", 0) > n_features:
-            raise InputError(f"select_features cannot keep {self['k']} of only {n_features} features.")
+            raise InputError(f"{self.name} cannot keep {self['k']} of only {n_features} features.")
         return int(self.get("k") or max(1, round(n_features * self["percent"] / 100)))
 
 

@@ -88,7 +88,7 @@ def test_maps_on_the_fifth_axis_are_samples():
 def test_an_atlas_on_another_grid_is_resampled_as_by_nilearn():
     affine = np.array([[2, 0, 0, -2.3], [0, 2, 0, -10.4], [0, 0, 2, 1.3], [0, 0, 0, 1]])
     nibabel.save(nibabel.Nifti1Image(RNG.integers(0, 5, (9, 10, 7)).astype(np.int16), affine), "atlas.nii")
-    places, names = regions_of(Path("atlas.nii"), layout_of(write("b.nii", VOLUMES)))
+    places, names = regions_of([Path("atlas.nii")], layout_of(write("b.nii", VOLUMES)))
     expected = resample_to_img("atlas.nii", "b.nii", interpolation="nearest").get_fdata().ravel()
     np.testing.assert_array_equal(np.array([*names, 0])[places], expected)
 
@@ -120,10 +120,10 @@ def test_a_label_file_names_the_regions_of_a_sparse_surface():
         table.labels[-1].label = name
     labels = [np.array([1, 2, 1, 1, 0, 1], np.int32)]
     atlas = gifti("l.label.gii", labels, "CortexLeft", "NIFTI_INTENT_LABEL", labeltable=table)
-    places, names = regions_of(Path(atlas), layout_of(path))
+    places, names = regions_of([Path(atlas)], layout_of(path))
     assert np.array([*names, None])[places].tolist() == ["MT", None, "V1"]
     with pytest.raises(InputError, match="another mesh or hemisphere"):
-        regions_of(Path(gifti("r.label.gii", labels, "CortexRight", "NIFTI_INTENT_LABEL")), layout_of(path))
+        regions_of([Path(gifti("r.label.gii", labels, "CortexRight", "NIFTI_INTENT_LABEL"))], layout_of(path))
 
 
 @pytest.mark.parametrize("ending", ["npy", "csv"])

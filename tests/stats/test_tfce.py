@@ -6,8 +6,10 @@ from scipy import ndimage, stats
 from support import BY_RUN, analysis
 
 from dt_core.simulate.generators import eeg
+from dt_core.stats.adjacency import Grid
 from dt_core.stats.clusters import cluster_test
-from dt_core.stats.tfce import enhanced, face_neighbours
+from dt_core.stats.second_level import SecondLevel
+from dt_core.stats.tfce import enhanced
 
 
 @given(st.integers(0, 999), st.sampled_from([(30,), (6, 7), (4, 5, 3)]))
@@ -18,12 +20,14 @@ def test_it_is_the_sum_over_thresholds(seed, shape):
     for height in range(1, 6):
         labels = ndimage.label(inside & (grid >= height))[0]
         expected += (labels > 0) * np.sqrt(np.bincount(labels.ravel()))[labels] * (height**3 - (height - 1) ** 3) / 3
-    np.testing.assert_allclose(enhanced(grid[inside], face_neighbours(np.argwhere(inside))), expected[inside])
+    np.testing.assert_allclose(enhanced(grid[inside], Grid(np.argwhere(inside)).neighbours), expected[inside])
 
 
 def test_the_maximum_t_test_equals_scipy_s():
     gains = np.random.default_rng(0).standard_normal((8, 12)) + 2.0 * (np.arange(12) < 3)
-    test = cluster_test(gains, np.arange(12)[:, None], 0.05, 1000, np.random.default_rng(0), method="max_t")
+    test = cluster_test(
+        SecondLevel(gains), Grid(np.arange(12)[:, None]), 0.05, 1000, np.random.default_rng(0), method="max_t"
+    )
     null = stats.permutation_test(
         (gains,), lambda each, axis: stats.ttest_1samp(each, 0, axis=axis).statistic, permutation_type="samples"
     ).null_distribution.max(axis=1)

@@ -1,16 +1,21 @@
 """Proposes a job's `data` section for a file, from its name and from what lies beside it."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
+import pandas as pd
+
+from dt_core.data.bids import entities_of, recordings_in
 from dt_core.data.connectivity import connections_in
 from dt_core.data.dataset import Dataset
 from dt_core.data.descriptive import is_describing_name, odd_columns
+from dt_core.data.events import read_events
 from dt_core.data.loading import loader_for
 from dt_core.data.matlab import is_fieldtrip, read_matlab
 from dt_core.data.paths import find_inputs, look_for
-from dt_core.data.sources import names_a_table
+from dt_core.data.sources import find_sources, names_a_table
 from dt_core.data.tables import read_table, word_columns
 from dt_core.errors import InputError, located
 from dt_core.job.schema import Settings
@@ -20,13 +25,14 @@ Load = Callable[[Settings], Dataset]
 TARGET_NAMES = re.compile(
     r"categor(y|ies)|cond(ition)?s?|labels?|targets?|class(es)?|trial_?type|event|task|group|diagnosis|y", re.I
 )
+_NO_STIMULUS = re.compile("press|button|^resp|fixation|^rest$|feedback|instruction|^iti$", re.I)
 _ENTITIES = {"sub": "subject", "ses": "session", "run": "run"}
 _MOST_TABLES_TRIED, _LARGEST_TABLE_TRIED = 20, 2**24
 
 
 def propose_data(name: str, load: Load) -> tuple[Settings, Dataset]:
     if Path(name).is_dir():
-        raise InputError(f'{name} is a folder. Give one of its files, or a pattern in quotes such as "{name}/*.nii".')
+        return _propose_folder(name, load)
     pattern = _with_siblings(name)
     first = find_inputs(pattern, Path()).matches[0].path
     loader = loader_for(first.name)
@@ -47,6 +53,38 @@ def propose_data(name: str, load: Load) -> tuple[Settings, Dataset]:
             section["attributes"] = table
             return section, load(section)
     return section, dataset
+
+
+def _propose_folder(name: str, load: Load) -> tuple[Settings, Dataset]:
+    """Of a folder with several tasks, it takes the one with most recordings."""
+    root = Path(name)
+    files = [file for folder in (root, *root.glob("derivatives/*")) for file in recordings_in(folder, derived=False)]
+    if not files:
+        if look_for(pattern := f"{root.as_posix()}/sub-{{subject}}/SPM.mat", Path()) or (root / "SPM.mat").is_file():
+            return propose_data((root / "SPM.mat").as_posix() if (root / "SPM.mat").is_file() else pattern, load)
+        raise InputError(
+            f'{name} is no BIDS folder. Give one of its files, or a pattern in quotes such as "{name}/*.nii".'
+        )
+    tasks = Counter(entities_of(file).get("task", "") for file in files)
+    params: Settings = {"root": root.as_posix(), "task": max(tasks, key=lambda task: (task != "rest", tasks[task]))}
+    section: Settings = {"loader": "bids", "loader_params": params}
+    first = find_sources("bids", params, Path()).calls[0]
+    if first.loader.name != "mne":
+        if not (events := dict(first.params).get("events")):
+            raise InputError("its runs have no events files. For resting scans, see docs/studies/patients_at_sites.md.")
+        if any(first.inputs[0].parent.glob("*desc-confounds_*.tsv")):
+            params["confounds"] = "motion"
+        section["prepare"] = [_glm_for(read_events(events))]
+    return section, load(section)
+
+
+def _glm_for(events: pd.DataFrame) -> Settings:
+    """Responses and the like are modelled, but are not what is decoded."""
+    step: Settings = {"step": "glm", "per": "trial"}
+    kinds = events.get("trial_type", pd.Series()).dropna().unique()
+    if len(wanted := [kind for kind in kinds if not _NO_STIMULUS.search(str(kind))]) in range(1, len(kinds)):
+        step["events"] = {"trial_type": {"not": [kind for kind in kinds.tolist() if kind not in wanted]}}
+    return step
 
 
 def _with_siblings(name: str) -> str:

@@ -71,8 +71,15 @@ def _target(attributes: pd.DataFrame) -> str:
             'decode yet. Labels can come from a table ("attributes") or a BIDS events file: see docs/data.md.'
         )
 
-    def unlikeliness(name: str) -> tuple[bool, bool, int]:
-        return not TARGET_NAMES.fullmatch(name), attributes[name].dtype.kind in "iuf", attributes[name].nunique()
+    def unlikeliness(name: str) -> tuple[bool, ...]:
+        subjects = grouping_names(attributes.columns, "subject")
+        is_of_subjects = bool(subjects) and attributes.groupby(subjects)[name].nunique().max() == 1
+        return (
+            is_of_subjects,
+            not TARGET_NAMES.fullmatch(name),
+            attributes[name].dtype.kind in "iuf",
+            attributes[name].nunique(),
+        )
 
     return min(map(str, usable), key=unlikeliness)
 

@@ -87,6 +87,7 @@ def make_plan(spec: AnalysisSpec, settings: Settings) -> DecodingPlan:
         layers[0],
         excluded=tuple(map(str, faults)),
         reading_notes=notes,
+        glm_design=spec.data.design(),
     )
     return _with_network_parts(spec, plan, inputs) if model.is_network else plan
 
@@ -109,7 +110,9 @@ def _with_network_parts(spec: AnalysisSpec, plan: DecodingPlan, inputs: list[Inp
         check_network_settings(settings)
     with located("analysis.transfer"):
         if found := find_saved_models(settings, spec.data.find):
-            weights = [saved_weights(loop, files_for(loop.part, found)[""], spec.code_files, decoder) for loop in loops]
+            weights = [
+                saved_weights(loop, files_for(loop.part, found)[""][0], spec.code_files, decoder) for loop in loops
+            ]
             loops = [replace(loop, initial_weights=own) for loop, own in zip(loops, weights, strict=True)]
         if pretrains(settings):
             plain = {key: value for key, value in settings.items() if key not in ("transfer", "tune")}

@@ -5,7 +5,7 @@ import re
 from dt_core.errors import InputError, located
 from dt_core.job.rules import resolve_inference, resolve_metric, resolve_scheme
 from dt_core.job.schema import Settings
-from dt_core.spaces.base import resolve_map
+from dt_core.spaces.base import resolve_map, space_of
 from dt_core.splits.targets import Target, named_target
 from dt_core.steps.fitted import FITTED_STEPS, FittedStep
 from dt_core.steps.scale import resolve_scaling
@@ -55,8 +55,12 @@ def _resolve_steps(settings: Settings, target: Target) -> None:
         with located(f"analysis.steps.{number}"):
             step.check(steps[:number], target)
             settings["steps"][number] |= step.resolved()
+            if step.sees_whole_groups and any(earlier.replaces_features for earlier in steps[:number]):
+                raise InputError(f"{step.name} must come before the steps that replace the features.")
             if "map" not in settings:
                 continue
+            if step.sees_whole_groups and (space := space_of(settings)) and space.generalises:
+                raise InputError(f"{step.name} cannot be a step of a map across time.")
             if "atlas" in step.keys:
                 raise InputError(f"{step.name} cannot be a step of a map.")
             if number and steps[number - 1].replaces_features and not step.replaces_features:

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from dt_core.data.atlas import regions_of
-from dt_core.data.dataset import complete_column
+from dt_core.data.dataset import column, complete_column
 from dt_core.data.parts import Layout
-from dt_core.errors import located
+from dt_core.data.selection import value_key
+from dt_core.errors import InputError, located
 from dt_core.job.schema import Settings
 from dt_core.machine import require_room
 from dt_core.methods.decoding.pipelines import Pipeline
@@ -20,12 +21,13 @@ from dt_core.planning.subanalysis import SubAnalysis, lay_out
 from dt_core.planning.subsets import Subset
 from dt_core.spaces.places import NO_FEATURE
 from dt_core.splits.confounds import Levels, confound_levels, confound_matrix
+from dt_core.splits.design import Design
 from dt_core.splits.evidence import clustering, streakiness, whitened
 from dt_core.splits.feasibility import check_split
 from dt_core.splits.roles import Finding
 from dt_core.splits.schemes import inner_splits
 from dt_core.splits.structure import find_roles
-from dt_core.steps.fitted import StepInputs, layout_after
+from dt_core.steps.fitted import FittedStep, StepInputs, layout_after
 
 _PLACES_AT_ONCE = 4096
 
@@ -62,7 +64,11 @@ def lay_out_decoding(index: int, subset: Subset, settings: Settings, pipelines: 
     find = partial(find_roles, settings=settings, handled=handled)
     loop = lay_out(index, subset, settings, needs_validation=pipelines[0].estimator.needs_validation, find=find)
     with located("analysis.steps"):
-        levels = confound_levels(part.attributes, [name for step in steps for name in step.confounds], loop.roles)
+        names, named = (
+            [name for step in steps for name in step.confounds],
+            {name for step in steps for name in step.categories},
+        )
+        levels = confound_levels(part.attributes, names, loop.roles, named)
         owners = np.array([name for name, categories in levels.items() for _ in categories or [name]])
         inputs = StepInputs(
             loop.design.target,
@@ -70,6 +76,11 @@ def lay_out_decoding(index: int, subset: Subset, settings: Settings, pipelines: 
             {name: owners == name for name in levels},
             _pseudo_trial_cells(loop, settings),
             regions_of(subset.atlases[""], part.layout)[0] if subset.atlases and loop.places is None else None,
+            loop.design.groups,
+            {
+                step.name: _summed_up(step, subset, loop.design, levels)
+                for step in {each.name: each for each in steps if each.sees_whole_groups}.values()
+            },
         )
         splits, roles = loop.splits[0], loop.roles
         matched = {name for step in steps if step.matches for name in step.confounds}
@@ -95,6 +106,26 @@ def lay_out_decoding(index: int, subset: Subset, settings: Settings, pipelines: 
         confound_levels=levels,
         dependent_units=_dependent_units(loop),
     )
+
+
+def _summed_up(step: FittedStep, subset: Subset, design: Design, levels: Levels) -> np.ndarray:
+    """Contrasts and cross-decoding leave samples out of training that such a step still needs."""
+    if design.groups is None or not design.group_by:
+        raise InputError(f'{step.name} is fitted on the runs that are trained on, so it needs "group_by".')
+    if design.new is not None:
+        raise InputError(f'{step.name} would see the values that "test_on_new" keeps out of training.')
+    whole = subset.part
+    while whole.cut_from:
+        whole = whole.cut_from
+    keys = [column(whole.attributes, name) for name in design.group_by]
+    known = pd.Series(design.groups, subset.part.attributes.index).reindex(whole.attributes.index)
+    groups = known.groupby(keys, dropna=False).transform("max").fillna(-1).to_numpy(int)
+    groups = np.where(whole.attributes.index.isin(subset.holdout_rows), -1, groups)
+    coded = {
+        name: pd.Index(levels[name] or []).get_indexer(pd.Index(column(whole.attributes, name).map(value_key)))
+        for name in step.categories
+    }
+    return step.sum_up(whole.matrix(), whole.attributes.assign(**coded), groups, len(design.group_names))
 
 
 def _dependent_units(loop: SubAnalysis) -> np.ndarray | None:

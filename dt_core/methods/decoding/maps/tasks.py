@@ -161,6 +161,8 @@ def _divided(pipeline: Pipeline) -> tuple[list[FittedStep], Pipeline]:
 def _at_place(cv: CrossValidation, decoder: Decoder, place: int, values: np.ndarray) -> CrossValidation:
     loop = cv.loop
     own = replace(loop, part=replace(loop.part, layout=_places(loop).layout_at(place)))
+    if loop.step_inputs.sums:
+        own = replace(own, step_inputs=loop.step_inputs.at(_features(_places(loop).members(place, place + 1)[0])))
     return CrossValidation(decoder, own, np.ascontiguousarray(values), cv.cancelled)
 
 

@@ -16,7 +16,9 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import LinearSVC
 from support import BY_RUN, analysis
 
+from dt_core.stats.adjacency import Grid
 from dt_core.stats.clusters import cluster_test
+from dt_core.stats.second_level import SecondLevel
 from dt_data import DTData
 
 
@@ -69,7 +71,7 @@ def test_clusters_equal_mne_s(shape):
     rng = np.random.default_rng(0)
     gains = gaussian_filter(rng.standard_normal((8, *shape)), (0, *[1] * len(shape)))
     gains += (0.15 if len(shape) == 3 else 0.4) * gains.std()
-    ours = cluster_test(gains.reshape(8, -1), np.argwhere(np.ones(shape)), 0.05, 1000, rng)
+    ours = cluster_test(SecondLevel(gains.reshape(8, -1)), Grid(np.argwhere(np.ones(shape))), 0.05, 1000, rng)
     t, clusters, p, _ = mne.stats.permutation_cluster_1samp_test(
         gains, stats.t.isf(0.05, 7), 1000, 1, out_type="indices", verbose="ERROR"
     )
