@@ -1,5 +1,6 @@
 """Each study's guide, followed to the letter on simulated files in the layout that it describes."""
 
+import json
 import re
 import shlex
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
+from fmriprep import write_rest, write_task
 from support import ROOT
 
 from dt_core.simulate.generators import eeg, fmri
@@ -152,3 +154,32 @@ def test_reading_times(command):
     gain = table("words_comparison").iloc[0]
     assert gain.model_a == "words_convolved" and gain.difference > 0
     assert (table("words_convolved_ablation").delta_log_likelihood > 0).all()
+
+
+def test_from_fmriprep_to_a_group_map(command):
+    write_task(subjects=12)
+    assert command("init", "study")[0] == 0
+    first = json.loads(Path("study_job.json").read_text())
+    assert first["data"]["prepare"] == [
+        {"step": "glm", "per": "trial", "events": {"trial_type": {"not": ["button_press"]}}}
+    ]
+    assert first["analysis"]["classify_over"] == "trial_type" and first["analysis"]["loop_over"] == "subject"
+    name, text = save_job_of("fmriprep_to_group.md")
+    lines = re.findall(r"```jsonc\n(.*?)```", text, re.DOTALL)[1]
+    Path("brain.json").write_text(re.sub(r'"map": .*', lines, Path(name).read_text()))
+    follow("fmriprep_to_group.md", command)
+    regions = table("regions_map").query("loop == 'group'").set_index("region")
+    assert regions.p["right fusiform"] < 0.01 and regions.p["frontal pole"] > 0.05
+    p = nibabel.load("results/brain_group_p.nii.gz").get_fdata()
+    assert p[2, 3, 3] < 0.01 and np.isfinite(p).all() and (p[:, -1, -1] > 0.05).all()
+    link = table("memory_clusters").query("significant == 1")
+    assert len(link) and (link.peak_x < 0).all() and (link.peak_t > 0).all()
+    assert len(list(Path("results/.delineate/.betas").iterdir())) == 2 * (12 * 3 - 1)  # init's, and the guide's
+
+
+@pytest.mark.parametrize("effect", [2, 0])
+def test_patients_at_four_sites(command, effect):
+    write_rest(effect=effect)
+    follow("patients_at_sites.md", command, "--set", "analysis.permutations=99")
+    found = table("patients_summary").iloc[0]
+    assert (found.p == 0.01 and found.value > 0.7) if effect else (found.p > 0.05 and abs(found.value - 0.5) < 0.13)

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure as MatplotlibFigure
 
 from dt_core.outputs.figure import short
@@ -85,18 +86,19 @@ def slices(
     figure = MatplotlibFigure(
         (1.4 + 2.1 * max(across, 1.5), 0.4 + (2.8 if down == 1 else 2.0) * down), layout="constrained"
     )
+    colours = ScalarMappable(Normalize(centre - limit, centre + limit), "RdBu_r")
     grid = list(figure.subplots(down, across, squeeze=False).ravel())
     for axes in grid[len(volumes) * len(planes) :]:
         axes.set_axis_off()
     for axes, (number, place) in zip(grid, np.ndindex(len(volumes), len(planes)), strict=False):
         (cut, horizontal, vertical), peak = planes[place], peaks[number]
         extent = [*_edges(coordinates[horizontal]), *_edges(coordinates[vertical])]
-        scale = {"cmap": "RdBu_r", "vmin": centre - limit, "vmax": centre + limit}
         values = volumes[number].take(peak[cut], axis=cut).T
+        picture = colours.to_rgba(values)
         if anatomy:
             anatomy.draw(axes, planes[place], coordinates[cut][peak[cut]], extent)
-        alpha = np.nan_to_num(1.6 * np.abs(values - centre) / limit).clip(0, 1) ** 2 if anatomy else None
-        image = axes.imshow(values, origin="lower", extent=extent, alpha=alpha, **scale)
+            picture[..., 3] = np.nan_to_num(1.6 * np.abs(values - centre) / limit).clip(0, 1) ** 2
+        axes.imshow(picture, origin="lower", extent=extent)
         if anatomy:
             axes.set(
                 xlim=np.add(extent[:2], [-_MARGIN_MM, _MARGIN_MM]), ylim=np.add(extent[2:], [-_MARGIN_MM, _MARGIN_MM])
@@ -117,8 +119,7 @@ def slices(
         where = f"{'xyz'[cut]} = {coordinates[cut][peak[cut]]:.0f}"
         axes.set(facecolor="#bbbbbb", xlabel=f"{'xyz'[horizontal]} ({unit})", ylabel=f"{'xyz'[vertical]} ({unit})")
         axes.set_title(", ".join(filter(None, [short(titles[number], 18), where])))
-    image = ScalarMappable(image.norm, image.cmap)  # without its transparency
-    fit_bar(figure.colorbar(image, ax=grid, label=label, shrink=min(0.7, 1.6 / down)), volumes, centre)
+    fit_bar(figure.colorbar(colours, ax=grid, label=label, shrink=min(0.7, 1.6 / down)), volumes, centre)
     return figure
 
 

@@ -1,6 +1,7 @@
 """The sentences of a methods paragraph that every method shares."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from dt_core.errors import counted
 from dt_core.outputs.report_data import ReportData, is_group
@@ -43,8 +44,17 @@ def about_data(data: ReportData, cite: Citations) -> Iterator[str]:
     yield f"Data were analysed with {toolbox}, a successor to DeLINEATE ({cite(KUNTZELMAN_2021)})."
     if phrases := [PREPARE_STEPS.unchecked(step).phrase() for step in section.get("prepare", ())]:
         yield f"They were {series(phrases)}."
+    if isinstance(params := section.get("loader_params"), dict) and (confounds := params.get("confounds")):
+        yield f"Each run's confounds ({_confounds_in_words(confounds)}) were regressed out."
     if "select" in section:
         yield f"Samples were selected by their attributes ({in_words(section['select'])})."
+
+
+def _confounds_in_words(confounds: str | dict[str, object]) -> str:
+    if isinstance(confounds, dict) and (named := {key: value for key, value in confounds.items() if key != "path"}):
+        return in_words(named)
+    name = Path(str(confounds["path"] if isinstance(confounds, dict) else confounds)).name
+    return "the six parameters of head motion" if name == "motion" else name
 
 
 def about_splits(data: ReportData, cite: Citations) -> Iterator[str]:

@@ -187,7 +187,8 @@ def make_permuter(
     strata, where = _strata(design, attributes, roles, spec.get("within"), moves_groups=unit == "group")
     order, rows = np.argsort(strata, kind="stable"), np.arange(len(labels))
     if unit is None:
-        ordered = design.groups is not None  # without groups, samples are independent and their order means nothing
+        # Without groups, or with one sample from each person, samples are independent and their order means nothing.
+        ordered = design.groups is not None and not any(attributes[name].is_unique for name in roles.subjects)
         unit = "block" if ordered and _comes_in_stretches(labels[order], strata[order]) else "sample"
         if ordered and unit == "sample" and not design.target.is_categorical and _drifts(labels[order], strata[order]):
             # Shifting it within each run would put a jump there that the true target lacks: 26% false positives.

@@ -58,6 +58,13 @@ def test_estimates_equal_nilearn_s(kind, hrf, noise, values):
     assert data.attributes.trial_type.tolist() == (list("abc") if kind == "run" else EVENTS.trial_type.tolist())
 
 
+def test_normalised_betas_are_in_units_of_the_residuals():
+    design = make_first_level_design_matrix(TIMES, EVENTS, "spm", "cosine", 1 / 128, add_regs=MOTION)
+    betas, squares, rank, _ = np.linalg.lstsq(design, SERIES.astype(float))
+    found = source({"step": "glm", "noise": "ols", "values": "normalized"}).samples
+    np.testing.assert_allclose(found, betas[:3] / np.sqrt(squares / (COUNT - rank)), rtol=1e-5)
+
+
 def test_a_finite_impulse_response_is_a_time_axis():
     data = source({"step": "glm", "hrf": "fir", "seconds": 8}).load()
     expected = by_nilearn(EVENTS, [f"{kind}_delay_{lag}" for kind in "abc" for lag in range(4)], "fir")
