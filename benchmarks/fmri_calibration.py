@@ -1,4 +1,4 @@
-"""False positives of the tests across people, and of trial betas: `python benchmarks/fmri_calibration.py [DATA_SETS]`."""
+"""False positives of the tests for fMRI studies: `python benchmarks/fmri_calibration.py [DATA_SETS]`."""
 
 import sys
 import tempfile

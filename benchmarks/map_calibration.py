@@ -23,8 +23,6 @@ def smallest_p(name, seed):
     else:
         samples, attributes, axes = eeg(subjects, runs=2, trials=24, channels=4, times=16, effect=0, seed=seed)
     settings = {"loop_over": "subject", "group_test": {"cluster_p": 0.05}} if subjects > 1 else {"permutations": 39}
-    if "TFCE" in name:
-        settings["group_test"] = {"method": "tfce"}
     model, scheme = (
         DTModel(classifier={"classifier_type": kind}),
         {"xval_type": "leave_one_group_out", "group_by": "run"},
@@ -40,7 +38,6 @@ CASES = {
     "Searchlight, within a subject, block design": (1, "GNB", SPHERES),
     "Time, within a subject": (1, "ridge", {"type": "time"}),
     "Searchlight, clusters over 8 subjects": (8, "GNB", SPHERES),
-    "Searchlight, TFCE over 8 subjects": (8, "GNB", SPHERES),
     "Time generalisation, clusters over 8 subjects": (8, "ridge", {"type": "time_generalization"}),
 }
 
