@@ -2,12 +2,15 @@
 
 import difflib
 import logging
+import re
 import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 from types import ModuleType
 
@@ -26,6 +29,10 @@ class InputError(DelineateError, ValueError):
     """The job, the data or the command is wrong."""
 
     exit_status = 2
+
+
+class UnusableRunError(InputError):
+    """One run cannot be modelled, which need not stop the others."""
 
 
 class DesignError(InputError):
@@ -57,22 +64,31 @@ def quietly() -> Iterator[None]:
         log.disabled = before
 
 
+_MOST_ALIKE = 3
 type Notes = dict[str, bool]  # each with whether it is a warning
-_notes: ContextVar[Notes | None] = ContextVar("notes", default=None)
+_notes: ContextVar[tuple[Notes, bool] | None] = ContextVar("notes", default=None)
 
 
 def note(text: str, *, is_warning: bool = False) -> None:
     """Say what reading dropped or assumed. It goes to the log, and through `noting` to the report."""
-    notes = _notes.get()
-    if notes is None or text not in notes:
-        log.log(logging.WARNING if is_warning else logging.INFO, "%s", text)
-    if notes is not None:
-        notes[text] = is_warning
+    notes, is_silent = _notes.get() or ({}, False)
+    if not is_silent and text not in notes:
+        n_alike = sum(_kind_of(other) == _kind_of(text) for other in islice(reversed(notes), 500))
+        if n_alike <= _MOST_ALIKE:
+            said = text if n_alike < _MOST_ALIKE else "More files have such a note. The report lists them all."
+            log.log(logging.WARNING if is_warning else logging.INFO, "%s", said)
+    notes[text] = is_warning
+
+
+@lru_cache(maxsize=1024)
+def _kind_of(text: str) -> str:
+    """Without its file's name and its numbers."""
+    return re.sub(r"^\S+: |\d+", "", text)
 
 
 @contextmanager
-def noting(notes: Notes) -> Iterator[None]:
-    token = _notes.set(notes)
+def noting(notes: Notes, *, silently: bool = False) -> Iterator[None]:
+    token = _notes.set((notes, silently))
     try:
         yield
     finally:

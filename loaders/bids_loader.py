@@ -9,7 +9,7 @@ from dt_core.data.bids import entities_of, participants, recordings_in, sidecars
 from dt_core.data.loading import find_loader, loader_for
 from dt_core.data.selection import value_key
 from dt_core.data.sources import Source, typed_fields
-from dt_core.errors import InputError, listing, located, require_known, unknown
+from dt_core.errors import InputError, Notes, listing, located, require_known, unknown
 from dt_core.names import as_list, natural_key
 
 _FIELDS = {"sub": "subject", "ses": "session", "task": "task", "acq": "acquisition", "dir": "direction", "run": "run"}
@@ -23,6 +23,7 @@ def load_bids(
     space: str | None = None,
     subjects: str | int | Sequence[str | int] | None = None,
     confounds: str | Mapping[str, Any] | None = None,
+    exclude: str | Sequence[str] | None = None,
     **options: Any,
 ) -> list[Source]:
     """A call of another loader for each recording. `options` are that loader's."""
@@ -30,7 +31,9 @@ def load_bids(
     files = recordings_in(folder, derived=folder != raw)
     if not files:
         raise InputError(f"{folder} has no sub-* folder with fMRI, EEG or MEG recordings in it.")
-    files = _in_space(_having(_having(files, "task", task, one=True), "sub", subjects), space)
+    everywhere = _without(_having(_having(files, "task", task, one=True), "sub", subjects), exclude)
+    files = _in_space(everywhere, space)
+    notes = _about(files, [*everywhere, *recordings_in(raw, derived=False)], subjects, exclude)
     by_run = defaultdict(list)
     for file in files:
         by_run[tuple(entities_of(file).get(key, "1") for key in _FIELDS)].append(file)
@@ -38,6 +41,9 @@ def load_bids(
     names = [name for name, values in columns.items() if name == "subject" or len(set(values)) > 1]
     all_fields = [{name: value_key(own[list(columns).index(name)]) for name in names} for own in by_run]
     people, sources = participants(raw), []
+    unlisted = dict.fromkeys(next(iter(people.values()), ()), float("nan"))
+    if people and (missing := dict.fromkeys(own["subject"] for own in all_fields if own["subject"] not in people)):
+        notes[f"participants.tsv has no row for subject {listing(missing)}."] = True
     for fields, typed, own in zip(all_fields, typed_fields(all_fields), by_run.values(), strict=True):
         beside = raw / own[0].relative_to(folder)
         loader, params = _call(own, sidecars(beside, ".tsv", "events")[-1:], confounds)
@@ -48,7 +54,7 @@ def load_bids(
         params |= options
         named = [params.get("events"), *as_list(params.get("mask")), params.get("confounds", {}).get("path")]
         inputs = (*own, *(Path(name) for name in named if isinstance(name, str) and Path(name).is_file()))
-        sources.append(Source(typed, params, inputs, loader, people.get(fields["subject"], {})))
+        sources.append(Source(typed, params, inputs, loader, people.get(fields["subject"], unlisted), notes))
     return sources
 
 
@@ -83,6 +89,46 @@ def _having(files: list[Path], key: str, wanted: Any, *, one: bool = False) -> l
     kept = [value_key(str(each).removeprefix(f"{key}-")) for each in (wanted if isinstance(wanted, list) else [wanted])]
     require_known(_FIELDS[key], kept, known)
     return [file for file, value in zip(files, values, strict=True) if value in kept]
+
+
+def _is_named(file: Path, names: str | Sequence[str] | None) -> list[bool]:
+    """For each name such as sub-08_run-2, whether the file has all its parts."""
+    own = {(key, value_key(value)) for key, value in entities_of(file).items()}
+    parts = ((part.partition("-") for part in name.split("_")) for name in as_list(names))
+    return [{(key, value_key(value)) for key, _, value in each} <= own for each in parts]
+
+
+def _without(files: list[Path], exclude: str | Sequence[str] | None) -> list[Path]:
+    named = [_is_named(file, exclude) for file in files]
+    for name, found in zip(as_list(exclude), zip(*named, strict=True), strict=True):
+        if not any(found):
+            raise InputError(f'"exclude" has {name}, but no recording is called that. Write it like sub-08_run-2.')
+    if all(map(any, named)):
+        raise InputError('"exclude" leaves no recording.')
+    return [file for file, found in zip(files, named, strict=True) if not any(found)]
+
+
+def _run_name(file: Path) -> str:
+    return "_".join(f"{key}-{value}" for key, value in entities_of(file).items() if key in _FIELDS)
+
+
+def _about(files: list[Path], others: list[Path], subjects: Any, exclude: str | Sequence[str] | None) -> Notes:
+    """Which files are read, and which recordings of the same task have no such file."""
+    notes, found = {}, set(map(_run_name, files))
+    if "space" in entities_of(files[0]):
+        notes[f"The images are those in {_space_of(files[0])} space."] = False
+    tasks, people = ({entities_of(file).get(key) for file in files} for key in ("task", "sub"))
+    lost = [
+        _run_name(file)
+        for file in others
+        if entities_of(file).get("task") in tasks
+        and ("_bold." in file.name) == ("_bold." in files[0].name)
+        and (subjects is None or entities_of(file)["sub"] in people)
+        and not (_run_name(file) in found or any(_is_named(file, exclude)))
+    ]
+    if lost:
+        notes[f"Left out for want of a file like the others': {listing(dict.fromkeys(lost), 12)}."] = True
+    return notes
 
 
 def _space_of(file: Path) -> str:
@@ -124,6 +170,8 @@ def _call(files: list[Path], events: list[Path], confounds: Any) -> tuple[Any, d
     if confounds is not None:
         with located("confounds"):
             params["confounds"] = _confounds(files[0], confounds)
+    elif found := _derived(files[0], "desc-confounds_*.tsv"):  # for the volumes to censor
+        params["confounds"] = {"path": str(found[0]), "columns": []}
     return loader, params
 
 

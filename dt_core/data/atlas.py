@@ -17,7 +17,7 @@ from dt_core.errors import InputError, listing, located, note
 
 type Names = str | Sequence[str] | Mapping[str, str] | None
 _MOST_LEVELS = 10  # in a mask that is not graded
-_LOOKUP_LINE = re.compile(r"^\s*(\d+)[ \t]+(\S+)", re.M)
+_LOOKUP_LINE = re.compile(r"\s*(\d+)(?:\t+([^\t]+)| +(\S+))")
 
 
 def regions_of(paths: Sequence[Path], layout: Layout, names: Names = None) -> tuple[np.ndarray, list[object]]:
@@ -89,14 +89,15 @@ def _names_in(path: Path) -> dict[int, str]:
     """A table with a column of numbers and one of names, or a list as FreeSurfer keeps one."""
     with located(path):
         lines = [line for line in path.read_text("utf-8-sig").splitlines() if line.strip() and line[0] != "#"]
-        if lines and all(map(_LOOKUP_LINE.match, lines)):
-            return {int(number): name for number, name in _LOOKUP_LINE.findall("\n".join(lines))}
+        if lines and all(found := list(map(_LOOKUP_LINE.match, lines))):
+            return {int(each[1]): (each[2] or each[3]).strip() for each in filter(None, found)}
         table = read_table(path).rename(columns=str.lower)
-        numbers, words = table.select_dtypes("integer"), table.select_dtypes("str")
+        numbers, words = table.select_dtypes("number"), table.select_dtypes("str")
         if numbers.empty or words.empty:
             raise InputError("it needs a column of the regions' numbers, and one of their names.")
     index, name = numbers.get("index", numbers.iloc[:, 0]), words.get("name", words.iloc[:, 0])
-    return dict(zip(index[name.notna()].tolist(), name.dropna(), strict=True))
+    is_named = index.notna() & name.notna()
+    return dict(zip(index[is_named].astype(int).tolist(), name[is_named], strict=True))
 
 
 def _distinct(values: Sequence[object], named: Mapping[int, str]) -> list[object]:

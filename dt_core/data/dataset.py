@@ -85,7 +85,7 @@ class RunTables:
     name: str
     times: np.ndarray  # of each volume, in seconds
     events: pd.DataFrame
-    confounds: np.ndarray  # volumes × regressors
+    confounds: pd.DataFrame  # a row for each volume
     is_kept: np.ndarray  # false for a censored volume
     label_notes: frozenset[str] = frozenset()  # what was said of giving each volume one event, which a model does not
 

@@ -88,7 +88,7 @@ def _read_run(run: Run, path: str, edges: np.ndarray | None, confounds: Any) -> 
     if edges is None:
         what = "events" if path else "confounds"
         raise InputError(f'{what} need the seconds between volumes, which the image does not state. Give "tr".')
-    nuisance = np.empty((run.n_volumes, 0)), np.ones(run.n_volumes, bool)
+    nuisance = pd.DataFrame(index=range(run.n_volumes)), np.ones(run.n_volumes, bool)
     if confounds is not None:
         nuisance = read_confounds(confounds, run.image, run.n_volumes)
     if not path:

@@ -17,7 +17,7 @@ from dt_core.data.paths import Found
 from dt_core.data.reduction import Reduction
 from dt_core.data.selection import ordered_values, selected
 from dt_core.data.sources import Source, Sources
-from dt_core.errors import InputError, Notes, RunError, located, noting, quietly
+from dt_core.errors import InputError, Notes, RunError, UnusableRunError, located, note, noting, quietly
 from dt_core.job.schema import Settings
 from dt_core.machine import require_memory
 from dt_core.names import TRIAL_COUNT
@@ -194,12 +194,8 @@ class Reader:
         """Also the attributes that tell one recording from another."""
         if isinstance(self._origin, Dataset):
             return self._reduction.apply(self._origin) if self._reduction else self._origin, []
-        datasets = [self._load(self._origin, sources[0])]
-        if len(sources) > 1:
-            with located("data"):
-                advice = ' With "loop_over" on a {name} in the path, only one value is read at a time.'
-                require_memory(2 * len(sources) * datasets[0].samples.nbytes, f"{len(sources)} such files", advice)
-        datasets += [self._load(self._origin, source) for source in sources[1:]]
+        read = self._usable(self._origin, sources)
+        sources, datasets = [source for source, _ in read], [dataset for _, dataset in read]
         has_series = any(len(dataset.samples) > 1 for dataset in datasets)
         with located("data"):
             dataset = combine(self._line_up(datasets), [(source.inputs or ["the data"])[0] for source in sources])
@@ -216,7 +212,28 @@ class Reader:
             dataset = replace(dataset, modelled_within=within, axes=axes)
         return dataset, list(sources[0].fields) if has_series else []
 
+    def _usable(self, origin: Sources, sources: list[Source]) -> list[tuple[Source, Dataset]]:
+        """A run that cannot be modelled is left out, unless most are like it."""
+        read, unusable = [], []
+        for source in sources:
+            try:
+                read.append((source, self._load(origin, source)))
+            except UnusableRunError as error:
+                unusable.append((source, error))
+                continue
+            if len(read) == 1 < len(sources):
+                with located("data"):
+                    advice = ' With "loop_over" on a {name} in the path, only one value is read at a time.'
+                    require_memory(2 * len(sources) * read[0][1].samples.nbytes, f"{len(sources)} such files", advice)
+        if len(unusable) > len(read):
+            raise unusable[0][1]
+        for source, reason in unusable:
+            note(f"Left out {source.inputs[0].name} ({str(reason).rpartition(': ')[2].rstrip('.')}).", is_warning=True)
+        return read
+
     def _load(self, origin: Sources, source: Source) -> Dataset:
+        for text, is_warning in source.notes.items():
+            note(text, is_warning=is_warning)
         if self._reduction:
             dataset = self._reduction.of(origin, source)
             self.design = dataset.design if self.design is None else self.design

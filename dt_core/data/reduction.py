@@ -16,7 +16,7 @@ from dt_core import __version__
 from dt_core.data.bids import metadata
 from dt_core.data.dataset import Dataset, make_axes, make_dataset
 from dt_core.data.sources import Source, Sources
-from dt_core.errors import Notes, note, noting, quietly
+from dt_core.errors import Notes, note, noting
 from dt_core.files import file_digest, whole_file
 
 _OF_IMAGES = ("nifti", "surface")
@@ -48,7 +48,7 @@ class Reduction:
 
     def _computed(self, origin: Sources, source: Source, path: Path | None) -> tuple[Dataset, Notes]:
         notes: Notes = {}
-        with quietly(), noting(notes):
+        with noting(notes, silently=True):
             volumes = origin.load(source)
             dataset = self.apply(volumes)
         for run in volumes.runs:

@@ -12,7 +12,7 @@ from typing import Any
 from dt_core.data.dataset import Dataset
 from dt_core.data.loading import Loader, find_loader, loader_for
 from dt_core.data.paths import Found, find_inputs, has_fields, look_for
-from dt_core.errors import InputError, listing, located, require_known
+from dt_core.errors import InputError, Notes, listing, located, require_known
 from dt_core.names import grouping_names
 
 Fields = dict[str, str]
@@ -28,6 +28,7 @@ class Source:
     inputs: tuple[Path, ...]
     loader: Loader
     attributes: dict[str, Any] = field(default_factory=dict)  # what else is known of all its samples
+    notes: Notes = field(default_factory=dict)  # from finding the files
 
 
 @dataclass(frozen=True)

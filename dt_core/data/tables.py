@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 from python_calamine import CalamineError
 
-from dt_core.errors import InputError, listing, note, noting, quietly
+from dt_core.errors import InputError, listing, note, noting
 from dt_core.machine import require_memory
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -82,7 +82,7 @@ def _are_numbers(cells: list[str]) -> bool:
 
 def square_of_numbers(path: str | Path) -> tuple[np.ndarray, list[str] | None] | None:
     """The numbers of a table that may be a matrix, and the names of its columns if it has a header."""
-    with quietly(), noting({}), suppress(InputError, UnicodeDecodeError, csv.Error):  # `read_table` will say so
+    with noting({}, silently=True), suppress(InputError, UnicodeDecodeError, csv.Error):  # `read_table` will say so
         with _opener(path)() as file:
             _, rows, width = _split_lines(_first_lines(file), single_column=False)
             if width > _MOST_REGIONS:

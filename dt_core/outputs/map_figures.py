@@ -9,7 +9,7 @@ import pandas as pd
 from dt_core.data.paths import look_for
 from dt_core.data.templates import FSAVERAGE5, MNI, NO_ANATOMY, read_anatomy, read_meshes
 from dt_core.outputs.cortex import cortex_views
-from dt_core.outputs.figure import BLUE, GREY, RED, Figure, first_few, name_ticks, panels
+from dt_core.outputs.figure import BLUE, GREY, RED, Figure, first_few, name_ticks, panels, short
 from dt_core.outputs.report_data import ReportData, by_tags, is_group
 from dt_core.outputs.volumes import Anatomy, extent_of, fit_bar, on_grid, outline, slices
 from dt_core.stats.scoring import goodness
@@ -166,5 +166,23 @@ def on_surface(data: ReportData) -> Iterator[Figure]:
         paths = [match.path for match in found.matches if match.fields == found.matches[0].fields] if found else []
         figure = cortex_views(shown, read_meshes(paths, inflated=True), label, centre)
         nothing = "zero" if data.facts.group_effect else "chance"
-        caption = f"Each hemisphere from the side and from the middle. White is {nothing}, and grey has no value.{note}"
+        caption = (
+            f"Each hemisphere from the side, the middle and below. White is {nothing}, and grey has no value.{note}"
+        )
         yield Figure("searchlight", "Searchlight", caption, figure)
+
+
+def between_subjects(data: ReportData) -> Iterator[Figure]:
+    if not (shown := by_tags(data["effect"])):
+        return
+    figure, grid = panels(list(shown), sharey=True)
+    for axes, rows in zip(grid, shown.values(), strict=False):
+        across, names = rows["attribute"], sorted(rows["attribute"].unique())
+        if len(names) == 2:
+            across = (across == names[1]) + np.linspace(-0.1, 0.1, len(rows))
+            axes.set_xlim(-0.5, 1.5)
+            name_ticks(axes.xaxis, names)
+        axes.plot(across, rows["value"], "o", color=BLUE, alpha=0.7)
+        axes.set(xlabel=short(data.settings["group_test"]["test"], 40), ylabel=data.metric_label)
+    caption = f"Each {data.unit}'s score where the effect is strongest. Having been chosen, it looks larger than it is."
+    yield Figure("effect", "Between subjects", caption, figure)

@@ -94,15 +94,16 @@ def slices(
         (cut, horizontal, vertical), peak = planes[place], peaks[number]
         extent = [*_edges(coordinates[horizontal]), *_edges(coordinates[vertical])]
         values = volumes[number].take(peak[cut], axis=cut).T
-        picture = colours.to_rgba(values)
         if anatomy:
             anatomy.draw(axes, planes[place], coordinates[cut][peak[cut]], extent)
+            picture = colours.to_rgba(values)  # an SVG would lose `alpha`
             picture[..., 3] = np.nan_to_num(1.6 * np.abs(values - centre) / limit).clip(0, 1) ** 2
-        axes.imshow(picture, origin="lower", extent=extent)
-        if anatomy:
+            axes.imshow(picture, origin="lower", extent=extent)
             axes.set(
                 xlim=np.add(extent[:2], [-_MARGIN_MM, _MARGIN_MM]), ylim=np.add(extent[2:], [-_MARGIN_MM, _MARGIN_MM])
             )
+        else:
+            axes.imshow(values, colours.cmap, colours.norm, origin="lower", extent=extent)
         if horizontal == 0 and unit == "mm":
             for letter, x in (("L", 0.05), ("R", 0.95)):
                 axes.text(

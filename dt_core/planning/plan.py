@@ -74,6 +74,7 @@ class Plan[Sub: SubAnalysis](ABC):
             "group": has_group,
             "design": self.glm_design is not None,
             "map": self.space,
+            "effect": has_group and "test" in (self.settings.get("group_test") or ()),
             "peaks": self.space and self.space.is_image,
             "clusters": has_group and self.settings.get("group_test") and self.has_group_test,
         }

@@ -14,7 +14,7 @@ from dt_core.data.combining import axes_difference
 from dt_core.data.dataset import complete_column
 from dt_core.data.parts import Part
 from dt_core.data.selection import ordered_values
-from dt_core.errors import DesignError, InputError, located
+from dt_core.errors import DesignError, InputError, listing, located, note, noting
 from dt_core.job.rules import RANDOM_SPLIT_SCHEMES, named_groups
 from dt_core.job.schema import Settings, section_schema
 from dt_core.machine import require_room
@@ -107,12 +107,19 @@ def plan_each[Sub: SubAnalysis](
     They are left out, unless they are so many that the job itself must be wrong.
     """
     loops: list[Sub] = []
+    noted_by = defaultdict(list)
     for subset in subsets:
+        name, notes = loop_name(subset.part, settings), dict[str, bool]()
         try:
-            with located(loop_name(subset.part, settings)), located(subset.contrast):
+            with located(name), located(subset.contrast), noting(notes, silently=True):
                 loops.append(plan_one(len(loops), subset))
         except InputError as error:
             faults.append(error)
+        for each in notes.items():
+            noted_by[each].append(name)
+    for (text, is_warning), names in noted_by.items():
+        whose = f"For {listing(dict.fromkeys(names), 8)}: " if len(names) < len(loops) else ""
+        note(whose + text, is_warning=is_warning)
     unsettled = [fault for fault in faults if isinstance(fault, DesignError)]
     if unsettled or (faults and ("loop_over" not in settings or len(faults) > len(loops))):
         raise all_of(unsettled or faults)

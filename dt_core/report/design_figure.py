@@ -20,7 +20,7 @@ def glm_design(data: ReportData) -> Iterator[Figure]:
         values = table[name].to_numpy(np.float32)  # so that a figure rebuilt from the file is the same
         scaled = (values - np.nanmin(values)) / max(np.nanmax(values) - np.nanmin(values), 1e-30)
         axes.plot(table["time"], row + 0.3 - 0.8 * scaled, color=BLUE if name in events else GREY, linewidth=0.9)
-    name_ticks(axes.yaxis, [name.removeprefix("event_").replace("confound_", "confound ") for name in shown])
+    name_ticks(axes.yaxis, [name.partition("_")[2] for name in shown])
     axes.set(xlabel="Time (s)", ylim=(len(shown) - 0.5, -0.7), xmargin=0)
     caption = "The first run's expected response to each condition, and its confounds, each on its own scale."
     if len(shown) < events.shape[1] + confounds.shape[1]:

@@ -33,6 +33,7 @@ class Report(ABC):
         "map",
         "clusters",
         "peaks",
+        "effect",
         "design",
     )
     test: ClassVar[str] = "permutation test"  # of a single score
@@ -79,9 +80,14 @@ class Report(ABC):
 
     def figures(self) -> list[Figure]:
         from dt_core.outputs.figure import house_style
+        from dt_core.outputs.map_figures import between_subjects
         from dt_core.report.design_figure import glm_design
 
-        drawings = [self.space.figures, *self.drawings()] if self.space and len(self.data["map"]) else self.drawings()
+        drawings = (
+            [self.space.figures, between_subjects, *self.drawings()]
+            if self.space and len(self.data["map"])
+            else self.drawings()
+        )
         with house_style():
             return [figure for drawing in (*drawings, glm_design) for figure in drawing(self.data)]
 

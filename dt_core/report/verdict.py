@@ -101,15 +101,19 @@ def map_answers(data: ReportData, space: Space) -> Iterator[str]:
         chance = rows[tags][:1].astype(str).merge(data.scores.astype(dict.fromkeys(tags, str)))["chance"].iloc[0]
         text = f"{data.metric_label} peaked at {score_text(metric, peak['value'])} ({space.place_text(peak)})"
         text += f", where chance is {score_text(metric, chance)}." if metric != "accuracy" else "."
+        if (effect := data.facts.group_effect) and is_group(rows).any() and rows["t"].notna().any():
+            peak = rows.iloc[int(np.nanargmax(rows["t"].abs()))]
+            text = (
+                f"The test was of whether the {metric_name(metric)} {effect}. "
+                f"The largest t was {peak['t']:.2f} ({space.place_text(peak)})."
+            )
         if rows["p"].isna().all():
             text += " No p-value was computed, and the peak of a map is above chance even in noise."
         elif is_group(rows).any():
             passing = clusters[label].query("significant == 1") if label in clusters else pd.DataFrame()
             noun = "place" if space.column else "cluster"
-            effect = data.facts.group_effect
             text += f" Across the group, {counted(len(passing) or 'no', noun)} passed the corrected test"
-            text += f" (smallest {p_text(passing['p'].min())})" if len(passing) else ""
-            text += f" of whether the score {effect}." if effect else "."
+            text += f" (smallest {p_text(passing['p'].min())})." if len(passing) else "."
             if not effect and 0.5 ** (count := data.headline["n"].max()) > ALPHA:
                 text += f" With only {data.units(count)}, none could."
         else:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dt_core.data.dataset import column
 from dt_core.errors import listing
 from dt_core.planning.group_design import group_design
 from dt_core.planning.plan import Plan
@@ -40,6 +41,7 @@ class PlaceMap:
     test: ClusterTest | None = None
     effect: str = ""  # what was tested, if not the mean
     untested: tuple[str, ...] = ()  # the subjects that lack an attribute of the test
+    at_strongest: pd.DataFrame | None = None  # each subject's attribute, and score where the effect is strongest
 
     @property
     def t(self) -> np.ndarray:
@@ -94,13 +96,21 @@ class MapResult[P: Plan](Result[P]):
         tables = []
         for own in self.maps:
             points, chosen = own.labels[["x", "y", "z"]].to_numpy(), list[int]()
-            heights = np.nan_to_num(goodness(self._plan.metrics[0], own.values), nan=-np.inf)
+            heights = np.abs(own.t) if own.effect else goodness(self._plan.metrics[0], own.values)
+            heights = np.nan_to_num(heights, nan=-np.inf)
             while len(chosen) < _MOST_PEAKS and heights.max(initial=-np.inf) > -np.inf:
                 chosen.append(int(heights.argmax()))
                 heights[np.linalg.norm(points - points[chosen[-1]], axis=1) < _PEAKS_APART_MM] = -np.inf
             places = {"peak": np.arange(len(chosen)) + 1} | dict(own.labels.iloc[chosen].reset_index(drop=True))
-            tables.append(pd.DataFrame(own.columns | places | {"value": own.values[chosen], "p": own.p[chosen]}))
+            found = {"value": own.values[chosen], "p": own.p[chosen]} | ({"t": own.t[chosen]} if own.effect else {})
+            tables.append(pd.DataFrame(own.columns | places | found))
         return pd.concat(tables, ignore_index=True)
+
+    @cached_property
+    def effect(self) -> pd.DataFrame:
+        """With a `test`: each subject's value of that attribute, and score at the place where its t is largest."""
+        tables = [own.at_strongest for own in self.maps if own.at_strongest is not None]
+        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["loop", "attribute", "value"])
 
     @property
     def group_effect(self) -> str:
@@ -124,6 +134,7 @@ class MapResult[P: Plan](Result[P]):
 
     def _coverage_warnings(self) -> Iterator[str]:
         """One small mask can take an effect out of a group map."""
+        unit = self._plan.settings.get("score_by") or self._plan.settings.get("loop_over")
         for group in self.maps[len(self._own_maps) :]:
             who = "enough" if self._plan.settings["group_test"].get("min_coverage", 1) < 1 else "all"
             tags = [key for key in group.columns if key != "loop"]
@@ -136,10 +147,10 @@ class MapResult[P: Plan](Result[P]):
                 yield (
                     f"The group map covers only the {len(group.values):,} places that {who} have in common, of about "
                     f"{usual:,.0f} each. An effect elsewhere is missed. The smallest mask is that of "
-                    f'{min(sizes, key=sizes.__getitem__)}. To test more, lower "min_coverage" in "group_test".'
+                    f'{unit} {min(sizes, key=sizes.__getitem__)}. Lower "min_coverage" in "group_test".'
                 )
             if group.untested:
-                yield f"The group test leaves out {listing(group.untested)}, for want of an attribute that it uses."
+                yield f"The group test leaves out {unit} {listing(group.untested)}, for want of an attribute."
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -171,9 +182,17 @@ class MapResult[P: Plan](Result[P]):
                 alpha=options["alpha"],
             )
         p = test.place_p if test else np.full(len(labels), np.nan)
-        return PlaceMap(
-            columns, first.loop, labels, positions, np.nanmean(values, axis=0), p, test, design.effect, untested
-        )
+        strongest = None
+        if test and design.effect:
+            tested = [
+                column(own.loop.part.attributes[score.view.mask], options["test"]).dropna().iloc[0]
+                for score, own in zip(scores, maps, strict=True)
+            ]
+            strongest = pd.DataFrame([own.columns for own in maps]).assign(
+                attribute=tested, value=values[:, np.abs(test.t).argmax()]
+            )
+        means = np.nanmean(values, axis=0)
+        return PlaceMap(columns, first.loop, labels, positions, means, p, test, design.effect, untested, strongest)
 
     def _lined_up(
         self, maps: Sequence[PlaceMap], coverage: float
@@ -204,8 +223,8 @@ class MapResult[P: Plan](Result[P]):
                 "significant": int(corrected <= self._plan.settings["group_test"]["alpha"]),
             }
             row |= {"peak_value": group.values[peak], "peak_t": test.t[peak]}
-            for name, column in group.labels.items():
-                places = column.to_numpy()
+            for name, labels in group.labels.items():
+                places = labels.to_numpy()
                 row |= {name: places[peak], f"peak_{name}": places[peak]}
                 if group.positions is not None and places.dtype.kind in "iuf":
                     row |= {f"min_{name}": places[inside].min(), f"max_{name}": places[inside].max()}

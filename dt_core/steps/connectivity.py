@@ -11,7 +11,7 @@ from dt_core.data.connectivity import connections
 from dt_core.data.dataset import Axes, Dataset, RunTables, make_dataset
 from dt_core.data.parts import Layout
 from dt_core.data.paths import find_inputs
-from dt_core.errors import InputError, listing
+from dt_core.errors import InputError, UnusableRunError, listing
 from dt_core.stats.glm import orthonormal
 from dt_core.steps.runs import RunStep
 
@@ -36,7 +36,7 @@ class Connectivity(RunStep):
         files = dataset.attributes.get("source_file", pd.Series("", dataset.attributes.index))
         sizes = files.groupby(files, sort=False).size() if not files.is_unique else pd.Series({"": len(files)})
         return dataset.runs or [
-            RunTables(str(name), np.arange(size), pd.DataFrame(), np.empty((size, 0)), np.ones(size, bool))
+            RunTables(str(name), np.arange(size), pd.DataFrame(), pd.DataFrame(index=range(size)), np.ones(size, bool))
             for name, size in sizes.items()
         ]
 
@@ -47,7 +47,7 @@ class Connectivity(RunStep):
         sums = np.column_stack([volumes[:, regions == number].sum(axis=1, dtype=float) for number in range(len(names))])
         nuisance = orthonormal(np.column_stack([run.confounds, run.times, np.ones(len(run.times))])[run.is_kept])
         if len(nuisance) - nuisance.shape[1] < _FEWEST_LEFT:
-            raise InputError(
+            raise UnusableRunError(
                 f"{len(nuisance)} volumes are too few for connections, after {nuisance.shape[1]} confounds."
             )
         series = sums[run.is_kept] - nuisance @ (nuisance.T @ sums[run.is_kept])

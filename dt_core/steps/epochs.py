@@ -32,7 +32,7 @@ class Epochs(RunStep):
         wanted = scanned(run, wanted, (is_inside & run.is_kept[before] & run.is_kept[after]).all(axis=1))
         require_room(12 * places[wanted].size * volumes.shape[1], "cutting these epochs", "Use a smaller mask.")
         if run.confounds.size:
-            confounds = run.confounds[run.is_kept]
+            confounds = run.confounds.to_numpy()[run.is_kept]
             basis, volumes = orthonormal(confounds - confounds.mean(axis=0)), volumes.astype(np.float32)
             volumes[run.is_kept] -= basis @ (basis.T @ volumes[run.is_kept])
         share = (places - before)[wanted, :, None].astype(np.float32)

@@ -75,7 +75,7 @@ class Glm(RunStep):
         columns = [column(events, name) for name in as_list(self["conditions"])]
         has_condition = np.all([values.notna() for values in columns], axis=0)
         labels = np.array([", ".join(map(str, values)) for values in zip(*columns, strict=True)], object)
-        labels[~has_condition] = [f"other {kind}" for kind in events["trial_type"][~has_condition]]
+        labels[~has_condition] = [f"other ({kind})" for kind in events["trial_type"].fillna("n/a")[~has_condition]]
         wanted = scanned(run, wanted & has_condition, _is_scanned(run))
         regressor, nuisance = _regressor_maker(run, self["hrf"], lags), self._nuisance(run)
         n_kept = 1 if lags is None else len(lags)  # a derivative's estimate is no pattern
@@ -149,6 +149,8 @@ def _is_scanned(run: RunTables) -> np.ndarray:
 def _regressor_maker(run: RunTables, hrf: str, lags: np.ndarray | None) -> Callable[[np.ndarray], np.ndarray]:
     """From a mask of events to their regressors, at the volumes that are kept."""
     first_level, (onsets, durations) = import_extra("nilearn.glm.first_level", "fmri"), _onsets_and_durations(run)
+    if lags is not None:  # so that each lag is a time since the onset, however long the event lasts
+        durations = np.full(len(onsets), step_of(run))
     is_inside = (onsets < run.times[-1]) & (onsets + durations > run.times[0] - 24)
 
     def regressor(rows: np.ndarray) -> np.ndarray:
@@ -196,7 +198,5 @@ def _per_condition(events: pd.DataFrame, labels: np.ndarray, conditions: list[st
 def _design_table(run: RunTables, conditions: Regressors) -> pd.DataFrame:
     """For the report: each condition's first regressor, and the confounds. Censored volumes are missing."""
     table = pd.DataFrame({f"event_{name}": values[:, 0] for name, values in conditions.items()}, run.times[run.is_kept])
-    confounds = pd.DataFrame(run.confounds[run.is_kept], table.index).rename(
-        columns=lambda number: f"confound_{number + 1}"
-    )
+    confounds = run.confounds[run.is_kept].set_axis(table.index).add_prefix("confound_")
     return pd.concat([table, confounds], axis=1).reindex(run.times).rename_axis("time").reset_index()

@@ -20,7 +20,7 @@ class Localize(SelectFeatures):
             "minProperties": 1,
         },
         "below": {"description": "The samples that they are set against. Left out: all others.", "type": "object"},
-        "k": {"description": "How many to keep, by t.", "type": "integer", "minimum": 1},
+        "k": {"description": "The most to keep, by t.", "type": "integer", "minimum": 1},
         "percent": SelectFeatures.keys["percent"],
     }
 
@@ -43,6 +43,10 @@ class Localize(SelectFeatures):
         means = sums / counts
         spread = np.sqrt((squares - sums * means).sum(axis=0).clip(0))
         return np.where(spread > 0, (means[0] - means[1]) / np.where(spread > 0, spread, 1), -np.inf)
+
+    def _n_selected(self, n_features: int) -> int:
+        """A small region keeps all that it has."""
+        return min(self["k"], n_features) if "k" in self.settings else super()._n_selected(n_features)
 
     def phrase(self, cite: Citations) -> str:
         kept = f"{self['k']}" if "k" in self.settings else f"{self['percent']}% of the"

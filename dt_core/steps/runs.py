@@ -10,10 +10,11 @@ import pandas as pd
 from dt_core.data.combining import combine
 from dt_core.data.dataset import Axes, Dataset, RunTables, attribute_table
 from dt_core.data.selection import selected
-from dt_core.errors import InputError, counted, located, note
+from dt_core.errors import InputError, UnusableRunError, counted, located, note
 from dt_core.names import RUN_TR
 from dt_core.steps.preparing import PrepareStep
 
+_LEAST_KEPT = 0.5  # of a run's volumes
 EVENTS = {
     "description": "The rows of the events file that become samples, written like `select`. Left out: all.",
     "type": "object",
@@ -29,7 +30,7 @@ class RunStep(PrepareStep):
 
     def runs_of(self, dataset: Dataset) -> Sequence[RunTables]:
         if not dataset.runs or dataset.runs[0].events.empty:
-            raise InputError(f'{self.name} needs fMRI runs with events: give "events" to the nifti or surface loader.')
+            raise UnusableRunError(f'{self.name} needs an fMRI run with its "events" file, and there is none.')
         return dataset.runs
 
     def apply(self, dataset: Dataset, file_fields: Sequence[str]) -> Dataset:
@@ -40,6 +41,10 @@ class RunStep(PrepareStep):
         for run, stop in zip(runs, stops, strict=True):
             rows = slice(stop - len(run.times), stop)
             with located(run.name):
+                if run.is_kept.mean() < _LEAST_KEPT:
+                    raise UnusableRunError(f"{(~run.is_kept).sum()} of its {len(run.times)} volumes are censored.")
+                if not run.is_kept.all():
+                    note(f"{run.name}: censored {(~run.is_kept).sum()} of {len(run.times)} volumes.")
                 own = self.reduce(dataset.samples[rows], replace(dataset.axes, tr=None), run)
             of_volumes = dataset.attributes.iloc[rows].drop(columns=[*run.events, RUN_TR], errors="ignore")
             of_run = of_volumes.loc[:, of_volumes.nunique(dropna=False) == 1].iloc[0]

@@ -118,3 +118,35 @@ def test_an_spm_model_gives_the_betas_of_its_conditions():
     data = DTData(loader_params="SPM.mat").load()
     assert data.samples[:, 0].tolist() == [1, 4, 6]
     assert data.attributes.to_numpy().tolist() == [["face", 1], ["toolbox", 1], ["face", 2]]
+
+
+@pytest.mark.parametrize("confounds", ["motion", None])
+def test_volumes_before_the_signal_is_steady_have_no_effect(confounds):
+    write_rest(subjects=4)
+    step = [{"step": "connectivity", "atlas": "atlas_dseg.nii.gz"}]
+    image, path = (next(Path("study").rglob(f"sub-01*{ending}")) for ending in ("bold.nii.gz", "timeseries.tsv"))
+    table = pd.read_csv(path, sep="\t")
+    table.assign(non_steady_state_outlier00=1 * (table.index == 0)).to_csv(path, sep="\t", index=False)
+    before, loaded = folder(step, confounds=confounds).samples, nibabel.load(image)
+    nibabel.save(nibabel.Nifti1Image(loaded.get_fdata() * (1 + (table.index == 0)), loaded.affine), image)
+    np.testing.assert_allclose(folder(step, confounds=confounds).samples, before, atol=1e-6)
+
+
+def test_every_run_that_is_lost_is_named_and_the_others_go_on():
+    write_task(subjects=3, runs=4, size=6)
+    Path("study/sub-01/func/sub-01_task-objects_run-1_events.tsv").unlink()
+    Path("study/sub-01/func/sub-01_task-objects_run-9_bold.nii.gz").touch()
+    path = next(Path("study").rglob("sub-03*run-2*timeseries.tsv"))
+    table = pd.read_csv(path, sep="\t")
+    table.assign(non_steady_state_outlier00=1 * (table.index < 40)).to_csv(path, sep="\t", index=False)
+    people = Path("study/participants.tsv")
+    people.write_text("".join(people.read_text().splitlines(keepends=True)[:-1]))
+    data = folder(exclude="sub-2_run-3")
+    runs = data.attributes.groupby("subject").run.unique()
+    assert runs.map(list).to_dict() == {1: [2, 3, 4], 2: [1, 2], 3: [1, 3, 4]}
+    assert data.attributes.memory.isna().equals(data.attributes.subject == 3)
+    warned = " ".join(text for text, is_warning in data.notes().items() if is_warning)
+    assert all(
+        part in warned
+        for part in ("sub-01_task-objects_run-9", '"events" file', "40 of its 64", "no row for subject 3")
+    )

@@ -92,3 +92,10 @@ def test_combat_evens_out_sites_whether_or_not_they_were_trained_on(group_by):
         assert np.median(test(*(samples[n::3] for n in range(3))).pvalue) < 10 * limit
         assert np.median(test(*(evened[n::3] for n in range(3))).pvalue) > 0.5
     assert abs(score(job.run()) - 0.5) < 0.08
+
+
+def test_alignment_works_within_each_region():
+    np.save("atlas.npy", np.arange(30) // 15 + 1)
+    sides = {"xval_type": "cross_decode", "train_on": {"subject": [0, 1, 2]}, "test_on": {"subject": 3}}
+    settings = {"steps": [{"step": "align", "on": "item"}], "map": {"type": "regions", "atlas": "atlas.npy"}}
+    assert analysis(rotated_people(), group_by="run", **sides, **settings).run().map.value.min() > 0.8

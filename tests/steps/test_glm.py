@@ -67,7 +67,9 @@ def test_normalised_betas_are_in_units_of_the_residuals():
 
 def test_a_finite_impulse_response_is_a_time_axis():
     data = source({"step": "glm", "hrf": "fir", "seconds": 8}).load()
-    expected = by_nilearn(EVENTS, [f"{kind}_delay_{lag}" for kind in "abc" for lag in range(4)], "fir")
+    expected = by_nilearn(
+        EVENTS.assign(duration=2), [f"{kind}_delay_{lag}" for kind in "abc" for lag in range(4)], "fir"
+    )
     np.testing.assert_allclose(data.samples, expected.reshape(3, 4, -1).mT, rtol=1e-5, atol=1e-5)
     assert data.axes.times.tolist() == [0, 2, 4, 6]
 

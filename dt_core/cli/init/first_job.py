@@ -44,6 +44,8 @@ def proposals(data: Settings, dataset: Dataset) -> Iterator[Settings]:
     shifts = any(step["step"] == "shift" for step in data.get("prepare", ()))
     within = {"loop_over": subjects[0]} if subjects else {}
     designs = [{**_grouped(attributes, name), **within} for name in runs]
+    if len(both := [*grouping_names(runs, "session")[:1], *grouping_names(runs, "run")[:1]]) == 2:
+        designs.insert(0, {"xval_type": "leave_one_group_out", "group_by": both, **within})  # each session has a run 1
     if not runs:
         designs.append({"xval_type": "kfold", **within})
     for name in subjects:

@@ -16,7 +16,7 @@ _MOST_CLASSES, _MOST_POINTS = 8, 2000
 def patterns(data: ReportData) -> Iterator[Figure]:
     for contrast, table in list(by_tags(data["patterns"]).items())[:1]:
         columns = [name for name in table if name.startswith("pattern") and table[name].notna().any()]
-        if columns:
+        if columns and "voxel" not in table:  # voxels × times have lost their places
             shown = columns[len(columns) == 2 :][:_MOST_CLASSES]  # two classes mirror each other
             titles = [name.removeprefix("pattern").removeprefix("_") for name in shown]
             figure, note = _features(data, table, shown, titles, "Pattern (data's unit)")
@@ -63,6 +63,13 @@ def _features(
         places = ["time point" if name == "time" else name for name in places]
     places = sorted(places, key=lambda name: name.startswith("time"))
     values = table.groupby(places, sort=False)[columns].mean()
+    if places == ["feature"] and (ends := values.index.astype(str).str.split(" – ")).map(len).isin([2]).all():
+        regions = pd.Index([name for pair in ends for name in pair]).unique()
+        pairs = pd.MultiIndex.from_tuples(map(tuple, ends))
+        both = pd.concat([values.set_axis(pairs), values.set_axis(pairs.swaplevel())])
+        return _images(
+            both.reindex(pd.MultiIndex.from_product([regions] * 2, names=["region", "with"])), columns, titles, label
+        ), note
     if len(places) == 2 and "vertex" not in places:
         return _images(values, columns, titles, label), note
     figure, grid = panels(titles, (4.6, 2.8), sharey=True, sharex=True)
@@ -92,6 +99,8 @@ def _images(values: pd.DataFrame, columns: list[str], titles: list[str], label: 
             cells, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto", extent=(*edges[:2], *edges[:1:-1])
         )
         axes.set_xlabel(_axis_label(across.name))
+        if across.name == "with":
+            name_ticks(axes.xaxis, across.tolist(), 14)
     name_ticks(grid[0].yaxis, down.tolist(), 14)
     grid[0].set_ylabel(_axis_label(down.name))
     figure.colorbar(image, ax=grid, label=label)

@@ -72,8 +72,8 @@ class Decoder:
     @property
     def has_fast_path(self) -> bool:
         """In a map."""
-        scales_last = not self.is_tuned and isinstance(self.pipelines[0].steps[-1], Scale)
-        return scales_last and has_fast_path(self.estimator, generalises=self.generalises)
+        is_plain = not self.is_tuned and not any(step.replaces_features for step in self.pipelines[0].steps)
+        return is_plain and has_fast_path(self.estimator, generalises=self.generalises)
 
     def best(self, inner_scores: list[float]) -> int:
         """The number of the first pipeline with the best inner score."""

@@ -42,6 +42,8 @@ class DecodingReport(Report):
 
     def question(self) -> str:
         target, opening = named_target(self.data.settings), self.space.question if self.space else "Can"
+        if tested := (self.data.settings.get("group_test") or {}).get("test"):
+            return f"{opening.replace(' can', ' does')} the decoding of {target.name} depend on {tested}?"
         if target.is_categorical:
             classes = f" ({listing(self.data.facts.classes, 8)})" if self.data.facts.classes else ""
             return f"{opening} {target.name}{classes} be decoded?"

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, takewhile
 
 import numpy as np
 
@@ -154,7 +154,7 @@ def _features(members: np.ndarray) -> np.ndarray:
 
 def _divided(pipeline: Pipeline) -> tuple[list[FittedStep], Pipeline]:
     """The steps that can be done for all places at once, and the pipeline for the rest."""
-    shared = pipeline.steps[: pipeline.steps.index(pipeline.scale)]
+    shared = list(takewhile(lambda step: not (step is pipeline.scale or step.replaces_features), pipeline.steps))
     return shared, replace(pipeline, steps=pipeline.steps[len(shared) :])
 
 

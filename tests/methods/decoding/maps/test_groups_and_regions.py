@@ -45,8 +45,9 @@ def test_a_difference_between_groups_is_the_two_sample_t_and_leaves_out_who_lack
     np.testing.assert_allclose(
         group.t, stats.ttest_ind(scores[::2], scores.drop(index=3).loc[1::1].query("loop % 2 == 1")).statistic
     )
+    assert "(region 1)" in next(result.report.answers()) and "effect" in result.figures
     assert (group.p <= 0.05).tolist() == [True, False, False]
-    assert "leaves out 3," in result.warnings[0] and "higher for patient than for control" in next(
+    assert "leaves out subject 3," in result.warnings[0] and "higher for patient than for control" in next(
         result.report.answers()
     )
 
@@ -70,7 +71,7 @@ def test_a_test_that_cannot_be_made_is_refused_before_any_training(options, mess
     [
         (["V1", "V2", "MT"], ""),
         ({"3": "MT", "1": "V1", "2": "V2"}, ""),
-        ("n.csv", "colour;Name;Index\n9;MT;3\n9;V1;1\n9;V2;2\n"),
+        ("n.csv", "colour;Name;Index\n9;MT;3\n9;V1;1\n9;V2;2\n;;\n"),
         ("n.txt", "#No. Label R G B A\n\n0 Unknown 0 0 0 0\n1  V1 9 9 9 0\n2  V2 9 9 9 0\n3  MT 9 9 9 0\n"),
         ("n.tsv", "1\tV1\n2\tV2\n3\tMT\n"),
     ],
