@@ -125,9 +125,19 @@ class DTData(Section):
         """The data within each value of an attribute, or why it cannot be read. Files are read a value at a time."""
         return self._current_reader().parts(loop_over, allow_nan=allow_nan)
 
-    def notes(self) -> Notes:
-        """What reading has dropped or assumed, each with whether it is a warning."""
-        return dict(self._reader[1].notes) if self._reader else {}
+    def notes(self, *, of_labels: bool = True) -> Notes:
+        """What reading has dropped or assumed, each with whether it is a warning.
+
+        `of_labels` keeps those about giving each volume one event.
+        """
+        notes, about_labels = (self._reader[1].notes, self._reader[1].label_notes) if self._reader else ({}, set())
+        return {text: is_warning for text, is_warning in notes.items() if of_labels or text not in about_labels}
+
+    def events(self) -> pd.DataFrame:
+        """Once fMRI runs are read: the rows of their events files, each with the volumes that it covers."""
+        return pd.concat(
+            [pd.DataFrame(), *(self._reader[1].events.values() if self._reader else ())], ignore_index=True
+        )
 
     def design(self) -> pd.DataFrame | None:
         """After a glm step: the first run's regressors, a row for each volume."""
@@ -137,9 +147,12 @@ class DTData(Section):
         """From now on, what a glm, epochs or connectivity step makes of each file is kept there for later jobs."""
         self._betas_folder = folder
 
-    def before_select(self) -> pd.DataFrame:
-        """Once the data is read: a table with every value that each attribute has without `select`."""
-        return self._reader[1].before_select() if self._reader else pd.DataFrame()
+    def before_select(self, *, read_only: bool = False) -> pd.DataFrame:
+        """Once the data is read: a table with every value that each attribute has without `select`.
+
+        With `read_only` it lacks the files that were never opened, and has a row for each sample.
+        """
+        return self._reader[1].before_select(read_only=read_only) if self._reader else pd.DataFrame()
 
     def changed_to(self, settings: Settings) -> DTData:
         """The same source with these keys."""

@@ -21,6 +21,16 @@ def real_data():
     return folder
 
 
+@pytest.fixture(scope="session")
+def hub():
+    from huggingface_hub import hf_hub_download
+
+    try:
+        hf_hub_download("distilbert/distilgpt2", "config.json")
+    except OSError:
+        pytest.skip("Hugging Face's hub cannot be reached")
+
+
 @pytest.fixture(autouse=True)
 def _work_in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

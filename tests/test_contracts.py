@@ -51,6 +51,18 @@ def of_runs(name, **keys):
 # Each has a job, and words that its methods paragraph must have.
 METHODS = {
     "decoding": (decoding(), "linear discriminant analysis"),
+    "rsa": (
+        {
+            "data": EPOCHS,
+            "model": {"rsa": {"conditions": "item", "features": {"kind": {"attributes": "category"}}}},
+            "analysis": {"group_by": "run", "permutations": 9},
+        },
+        "representational similarity analysis",
+    ),
+    "encoding": (
+        {"data": EPOCHS, "model": {"encoding": {"features": {"kind": {"attributes": "category"}}}}, "analysis": BY_RUN},
+        "by ridge regression",
+    ),
     "deconvolution": (
         {
             "data": SERIES,
@@ -85,6 +97,7 @@ PREPARED = {
     "resample": (prepared("resample", hz=5), "5 Hz"),
     "shift": (prepared("shift", seconds=2, tr=2), "shifted by 2 s"),
     "transpose": (prepared("transpose", axes=["time", "channel"]), "time, channel"),
+    "unroll": (prepared("unroll"), "unrolled"),
     "zscore": (prepared("zscore"), "z-scored"),
 }
 EXAMPLES = METHODS | FITTED | PREPARED

@@ -27,7 +27,7 @@ ORDER = [
         "splits",
         "spaces",
     ),
-    *("steps", "models", "planning", "execution", "report", "results", "methods", "simulate", "cli", "gui"),
+    *("steps", "stimuli", "models", "planning", "execution", "report", "results", "methods", "simulate", "cli", "gui"),
     *("reference", "dt_output", "dt_model", "dt_data", "dt_analysis", "dt_job", "delineate"),
 ]
 FILES = {
@@ -94,7 +94,7 @@ def modules_after(*words):
 def test_a_classic_job_loads_neither_keras_nor_scikit_learn():
     loaded = modules_after(write_job(model=classic("ridge")), "--quiet")
     assert "dt_core.models.classic.closed_form" in loaded
-    assert not {"keras", "tensorflow", "sklearn", "numba"} & set(loaded)
+    assert not {"keras", "tensorflow", "sklearn", "numba", "torch", "transformers"} & set(loaded)
 
 
 def test_a_schema_error_loads_no_array_library():

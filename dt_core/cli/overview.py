@@ -44,7 +44,7 @@ def show_results(headlines: dict[str, pd.DataFrame], comparisons: dict[str, pd.D
         across = rows[rows["loop"].str.partition("/")[0] == GROUP]
         shown = across if len(across) and rows["loop"].nunique() - 1 > _MOST_LOOPS_SHOWN else rows
         tables.append(shown.assign(result=name)[["result", *shown.columns]])
-    table = pd.concat(tables).fillna(dict.fromkeys(("contrast", "direction", "response"), ""))
+    table = pd.concat(tables).fillna(dict.fromkeys(("contrast", "direction", "response", "features"), ""))
     show_table(table.drop(columns="p") if table["p"].isna().all() else table)
     for stem, comparison in comparisons.items():
         if 0 < len(comparison) <= _MOST_COMPARISONS_SHOWN:

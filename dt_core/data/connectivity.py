@@ -11,6 +11,7 @@ from dt_core.errors import note
 from dt_core.names import natural_key
 
 _FEWEST_REGIONS = 4
+BETWEEN = " – "  # the two names of a pair
 
 
 def is_connectivity(array: np.ndarray) -> bool:
@@ -27,7 +28,7 @@ def connections(matrix: np.ndarray, regions: Sequence[object] | None = None) -> 
     if regions:  # so that a pair has one name in whatever order a file has the regions
         order = np.array(sorted(range(len(names)), key=lambda place: natural_key(str(names[place]))))
         first, second = order[first], order[second]
-    pairs = [f"{names[one]} – {names[other]}" for one, other in zip(first.tolist(), second.tolist(), strict=True)]
+    pairs = [f"{names[one]}{BETWEEN}{names[other]}" for one, other in zip(first.tolist(), second.tolist(), strict=True)]
     return pd.DataFrame(np.asarray(matrix, float)[None, first, second], columns=pairs)
 
 

@@ -17,6 +17,7 @@ from dt_core.errors import InputError, Notes, counted, listing, located, note
 from dt_core.names import RUN_TR, as_list, match_name
 
 _ROUNDING = 1e-4  # of a volume
+FIRST_ROW, STOP_ROW, RUN_ROW = "_first_row", "_stop_row", "_run_row"  # as loaded: of an event's volumes, and its run's
 
 
 def read_events(path: str) -> pd.DataFrame:
@@ -119,27 +120,38 @@ def _timing(run: Run, given_tr: float | None) -> tuple[np.ndarray | None, float 
     return start + tr * np.arange(run.n_volumes + 1), float(tr)
 
 
+def onsets_and_durations(events: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    onsets = events["onset"].to_numpy(float)
+    return onsets, np.nan_to_num(np.broadcast_to(np.asarray(events.get("duration", 0), float), len(onsets)))
+
+
+def volumes_of(events: pd.DataFrame, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The range of the volumes that start during each event; for one too brief for any, the volume that it falls in."""
+    (starts, durations), slack = onsets_and_durations(events), _ROUNDING * np.diff(edges).min()
+    firsts, stops = (np.searchsorted(edges[:-1], times - slack) for times in (starts, starts + durations))
+    falls_in = np.searchsorted(edges, starts + slack, "right") - 1
+    falls_in[(falls_in < 0) & (starts >= 0)] = 0  # before a StartTime
+    has_none = firsts >= stops
+    return np.where(has_none, falls_in.clip(0), firsts), np.where(has_none, falls_in + 1, stops).clip(
+        max=len(edges) - 1
+    )
+
+
 def _labelled(events: pd.DataFrame, name: str, edges: np.ndarray) -> tuple[pd.DataFrame, Notes]:
-    """An event has the volumes that start during it; one too brief for any, the volume that it falls in."""
     n_volumes, step = len(edges) - 1, np.diff(edges).min()
-    starts = events["onset"].to_numpy(float)
-    durations = np.nan_to_num(np.broadcast_to(np.asarray(events.get("duration", 0), float), len(starts)))
+    starts, durations = onsets_and_durations(events)
     if late := np.count_nonzero(starts >= edges[-1]):
         text = f"{name}: {late} of {len(events)} events start after the run's {n_volumes} volumes of {step:g} s"
         if late > len(events) / 4:
             raise InputError(f'{text}. Onsets must be in seconds; check "tr" too.')
         note(f"{text}.", is_warning=True)
-    firsts, stops = (np.searchsorted(edges[:-1], times - _ROUNDING * step) for times in (starts, starts + durations))
-    falls_in = np.searchsorted(edges, starts + _ROUNDING * step, "right") - 1
-    falls_in[(falls_in < 0) & (starts >= 0)] = 0  # before a StartTime
-    has_none = firsts >= stops
-    firsts, stops = np.where(has_none, falls_in.clip(0), firsts), np.where(has_none, falls_in + 1, stops)
+    firsts, stops = volumes_of(events, edges)
     codes, is_brief = pd.factorize(events["trial_type"])[0], durations < step / 2
     # A button press takes no volume from its trial, and a row with no type takes none from any other.
     ranks = np.where(codes < 0, 2, is_brief)
     owner, contested = np.full(n_volumes, -1), np.zeros(n_volumes, bool)
     for event in np.lexsort((starts, ranks)):
-        span = np.arange(firsts[event], min(stops[event], n_volumes))
+        span = np.arange(firsts[event], stops[event])
         span = span[(owner[span] < 0) | (ranks[owner[span]] == ranks[event])]
         contested[span] |= (owner[span] >= 0) & (codes[owner[span]] != codes[event])
         owner[span] = event

@@ -29,6 +29,7 @@ EXTENSIONS = {
     "time_series": (),
     "bids": (),
     "spm": (),
+    "rdm": (),
 }
 _COMPRESSED = (".gz", ".bz2", ".xz")
 _SHORT = re.compile(

@@ -1,7 +1,7 @@
 """Takes data from its files to its loop values: read, join, prepare, select, in batches that fit memory."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, groupby
@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from dt_core.data.combining import combine
-from dt_core.data.dataset import Dataset, SourceFiles, complete_column
+from dt_core.data.dataset import Dataset, RunTables, SourceFiles, complete_column
+from dt_core.data.events import FIRST_ROW, RUN_ROW, STOP_ROW, volumes_of
 from dt_core.data.joining import Joiner
 from dt_core.data.parts import Part, finite_matrix
 from dt_core.data.paths import Found
@@ -53,6 +54,8 @@ class Reader:
         self._origin, self._settings, self._tables, self._prepare = origin, settings, tables, prepare
         self._line_up, self._reduction = line_up, reduction
         self.design: pd.DataFrame | None = None
+        self.events: dict[int, pd.DataFrame] = {}  # of runs that were not reduced, by their first row
+        self.label_notes: set[str] = set()
         self.notes: Notes = {}
         self._select = settings.get("select", {})
         self._whole: Dataset | None = None
@@ -188,6 +191,12 @@ class Reader:
         attributes = joiner.join(attributes) if joiner else attributes
         batch = _Batch(sources, attributes.drop(columns=TRIAL_COUNT, errors="ignore"), file_fields)
         files = replace(dataset.files, first_rows=tuple(first_row + row for row in dataset.files.first_rows))
+        self.events |= {
+            first_row + row: _with_rows(run, first_row + row, batch.attributes)
+            for row, run in _starts(dataset.runs)
+            if len(run.events)
+        }
+        self.label_notes.update(*(run.label_notes for run in dataset.runs))
         return batch, self._prepare(replace(dataset, attributes=batch.attributes, files=files), file_fields)
 
     def _read(self, sources: list[Source]) -> tuple[Dataset, list[str]]:
@@ -203,6 +212,8 @@ class Reader:
         first_rows = accumulate((len(each.samples) for each in datasets[:-1]), initial=0)
         of_events = tuple(dataset.attributes.columns) if "onset" in dataset.attributes else ()
         dataset = replace(dataset, files=SourceFiles(tuple(names), tuple(first_rows)), of_events=of_events)
+        if all(each.runs for each in datasets):
+            dataset = replace(dataset, runs=tuple(run for each in datasets for run in each.runs))
         if self._reduction:
             within = tuple(
                 name for name in dict.fromkeys([*sources[0].fields, "source_file"]) if name in dataset.attributes
@@ -243,14 +254,32 @@ class Reader:
             raise InputError('data.loader_params: "confounds" are used only by a glm, epochs or connectivity step.')
         return dataset
 
-    def before_select(self) -> pd.DataFrame:
+    def before_select(self, *, read_only: bool = False) -> pd.DataFrame:
         """The attributes of all that has been read, and the fields of the files that were not opened."""
+        if read_only:
+            return pd.concat(self._unselected[1:]).loc[lambda table: ~table.index.duplicated()]
         return pd.concat(self._unselected)
 
     def _selected(self, dataset: Dataset, *, strict: bool) -> Dataset:
         self._unselected.append(dataset.attributes)
         with located("data.select"):
             return dataset.take(selected(dataset.attributes, self._select, strict=strict))
+
+
+def _starts(runs: Sequence[RunTables]) -> Iterator[tuple[int, RunTables]]:
+    return zip(accumulate((len(run.times) for run in runs), initial=0), runs, strict=False)
+
+
+def _with_rows(run: RunTables, first_row: int, attributes: pd.DataFrame) -> pd.DataFrame:
+    """The run's events in order, with what holds for the whole run, and the rows as loaded that each one covers."""
+    events, own = (
+        run.events.sort_values("onset", kind="stable"),
+        attributes.loc[first_row : first_row + len(run.times) - 1],
+    )
+    of_run = own.drop(columns=events.columns, errors="ignore")
+    firsts, stops = volumes_of(events, np.append(run.times, run.times[-1] + np.diff(run.times).min()))
+    rows = {FIRST_ROW: first_row + firsts, STOP_ROW: first_row + stops, RUN_ROW: first_row}
+    return events.assign(**of_run.loc[:, of_run.nunique(dropna=False) == 1].iloc[0], **rows)
 
 
 def _held_part(name: str, dataset: Dataset, allow_nan: bool) -> Part:

@@ -88,7 +88,11 @@ def square_of_numbers(path: str | Path) -> tuple[np.ndarray, list[str] | None] |
             if width > _MOST_REGIONS:
                 return None
             file.seek(0)
-            if not -1 <= sum(1 for line in islice(file, 3 * width) if line.strip()) - width <= _FEWEST_LINES:
+            if (
+                not -1
+                <= sum(1 for line in islice(file, 3 * (width + _FEWEST_LINES)) if line.strip()) - width
+                <= _FEWEST_LINES
+            ):
                 return None
         first = rows[min(rows)]
         if not _are_numbers(first):

@@ -20,11 +20,18 @@ def resolve_metric(settings: Settings, metrics: Sequence[str], whose: str) -> No
         raise InputError(f"analysis.metric: with {whose}, choose from {listing(metrics)}.")
 
 
-def resolve_inference(settings: Settings) -> None:
+def resolve_permutations(settings: Settings, only_way: str = "") -> None:
+    """`only_way` says what moves, for a method that has no choice of that."""
     permutations = settings.pop("permutations", 0)
     permutations = permutations if isinstance(permutations, dict) else {"n": permutations}
     if permutations["n"]:
         settings["permutations"] = permutations
+    if only_way and permutations.keys() - {"n"}:
+        raise InputError(f"analysis.permutations: give just a number, since {only_way}.")
+
+
+def resolve_inference(settings: Settings) -> None:
+    resolve_permutations(settings)
     if "holdout" not in settings and settings.pop("confirm"):
         raise InputError('analysis: there is nothing to confirm on. Set "holdout" before exploring.')
 

@@ -10,11 +10,11 @@ from dt_core.data.paths import look_for
 from dt_core.data.templates import FSAVERAGE5, MNI, NO_ANATOMY, read_anatomy, read_meshes
 from dt_core.outputs.cortex import cortex_views
 from dt_core.outputs.figure import BLUE, GREY, RED, Figure, first_few, name_ticks, panels, short
-from dt_core.outputs.report_data import ReportData, by_tags, is_group
+from dt_core.outputs.report_data import TAGS, ReportData, by_tags, is_group, place_names, tags_of
 from dt_core.outputs.volumes import Anatomy, extent_of, fit_bar, on_grid, outline, slices
 from dt_core.stats.scoring import goodness
 
-_MOST_VOLUMES = 4
+_MOST_VOLUMES, _MOST_NAMED = 4, 400
 
 
 def _marked(data: ReportData, table: pd.DataFrame, marks: str, *, clusters: bool = True) -> tuple[pd.DataFrame, str]:
@@ -43,7 +43,7 @@ def _shown(table: pd.DataFrame) -> dict[str, tuple[pd.DataFrame, pd.DataFrame]]:
 
 
 def _chance(data: ReportData, rows: pd.DataFrame) -> float:
-    keys = rows.columns.intersection(["loop", "contrast", "direction"])
+    keys = rows.columns.intersection(["loop", *TAGS])
     own = data.scores[(data.scores[keys].astype(str) == rows[keys].iloc[0].astype(str)).all(axis=1)]
     return float(own["chance"].iloc[0])
 
@@ -129,6 +129,24 @@ def by_name(data: ReportData, place: str) -> Figure:
     return Figure(f"{place}s", f"By {place}", f"Dashes are chance.{dots}{note}{first_few(len(shown))}", figure)
 
 
+def by_feature(data: ReportData) -> Figure:
+    names = place_names(data["map"].columns)
+    if len(names) == 1 and data["map"][names[0]].nunique() <= _MOST_NAMED:
+        return by_name(data, names[0])
+    if "time" in names and data["map"]["time"].dtype.kind == "f":
+        keys = ["loop", *tags_of(data["map"]), "time"]
+        table = data["map"].groupby(keys, sort=False, as_index=False).agg(value=("value", "mean"), p=("p", "min"))
+        return time_course(
+            data, table, " It is the mean over the other axes, and a time passes if any of its features does."
+        )
+    shown = _shown(data["map"])
+    figure, grid = panels(list(shown), sharex=True, sharey=True)
+    for axes, (rows, _) in zip(grid, shown.values(), strict=False):
+        axes.stairs(*np.histogram(rows["value"].dropna().astype(np.float32), 40), fill=True, color=BLUE)
+        axes.set(xlabel=data.metric_label, ylabel="Features")
+    return Figure("features", "By feature", f"How many features have each score.{first_few(len(shown))}", figure)
+
+
 def _image_maps(data: ReportData, most: int) -> tuple[dict[str, pd.DataFrame], str, float, str]:
     """The maps to draw, what their values are, the value that means nothing, and a note on the outlines."""
     table, note = _marked(data, data["map"], "Outlines")
@@ -137,6 +155,10 @@ def _image_maps(data: ReportData, most: int) -> tuple[dict[str, pd.DataFrame], s
         shown = {name: rows.assign(value=rows["t"]) for name, rows in shown.items()}
         return shown, "t", 0.0, f" Colour shows whether the score {effect}.{note}"
     return shown, data.metric_label, _chance(data, next(iter(shown.values()))), note
+
+
+def _title(data: ReportData) -> str:
+    return "Searchlight" if "radius_mm" in data.settings["map"] else "Map"
 
 
 def searchlight(data: ReportData) -> Figure:
@@ -154,7 +176,7 @@ def searchlight(data: ReportData) -> Figure:
         look = f"It lies over {'the MNI152 template' if name == MNI else Path(name).name}, and fades toward {nothing}."
     passing = volumes[1::2] == 1
     figure = slices(volumes[::2], coordinates, list(shown), label, "mm", centre, passing, best, anatomy)
-    return Figure("searchlight", "Searchlight", f"Slices through each map's peak. {look}{note}", figure)
+    return Figure("searchlight", _title(data), f"Slices through each map's peak. {look}{note}", figure)
 
 
 def on_surface(data: ReportData) -> Iterator[Figure]:
@@ -169,7 +191,7 @@ def on_surface(data: ReportData) -> Iterator[Figure]:
         caption = (
             f"Each hemisphere from the side, the middle and below. White is {nothing}, and grey has no value.{note}"
         )
-        yield Figure("searchlight", "Searchlight", caption, figure)
+        yield Figure("searchlight", _title(data), caption, figure)
 
 
 def between_subjects(data: ReportData) -> Iterator[Figure]:

@@ -15,7 +15,7 @@ from dt_core.job.schema import Settings
 from dt_core.outputs.facts import Facts
 from dt_core.stats.scoring import GROUP, metric_name
 
-TAGS = ("contrast", "direction", "response")
+TAGS = ("contrast", "direction", "response", "features")
 _PLAIN_UNITS = ("subject", "participant", "patient", "session", "run")
 
 
@@ -109,3 +109,8 @@ def by_tags(table: pd.DataFrame, *also: str) -> dict[str, pd.DataFrame]:
     return {
         ", ".join(str(part) for part in key if part != "all"): rows for key, rows in table.groupby(names, sort=False)
     }
+
+
+def place_names(columns: pd.Index) -> list[str]:
+    """Those of a map's table that say where."""
+    return [name for name in columns if name not in ("loop", *TAGS, "value", "p", "t")]

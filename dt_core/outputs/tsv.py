@@ -15,7 +15,20 @@ from dt_core.machine import row_blocks
 
 # A spreadsheet would run these; a plain signed number is harmless.
 _FORMULA = re.compile(r"(?![-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\Z)\s*[=+\-@]")
-_NAMES = ("loop", "contrast", "held_out", "response", "term", "level")
+_NAMES = (
+    "loop",
+    "contrast",
+    "held_out",
+    "response",
+    "term",
+    "level",
+    "features",
+    "features_a",
+    "features_b",
+    "condition_a",
+    "condition_b",
+    "column",
+)
 
 
 def as_text(value: object) -> object:

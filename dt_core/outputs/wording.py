@@ -46,7 +46,7 @@ def labelled(label: str, text: str) -> str:
 def score_text(metric: str, value: float) -> str:
     if np.isnan(value):
         return "undefined"
-    if metric in ("r2", "pearson_r", "auc"):
+    if metric in ("r2", "auc", "rho_a", "spearman", "tau_a") or metric.endswith(("pearson_r", "cosine")):
         return f"{value:z.3f}"
     return f"{value:.1%}" if metric.endswith("accuracy") else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
 

@@ -83,6 +83,10 @@ class SubAnalysis:
         tags = {"contrast": self.contrast, "direction": direction}
         return {"loop": name or self.part.name} | {key: value for key, value in tags.items() if value}
 
+    def columns_of(self, view: View, *, of_group: bool = False) -> dict[str, str]:
+        columns = self.columns(view.group if of_group else view.name, view.direction)
+        return columns | {"features": view.features} if view.features else columns
+
     def split_sizes(self) -> pd.DataFrame:
         """For each class, the fewest to the most samples on each side of a split."""
         design = self.design

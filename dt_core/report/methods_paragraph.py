@@ -69,7 +69,7 @@ def about_splits(data: ReportData, cite: Citations) -> Iterator[str]:
         correction = f"p-values were corrected by {method} method" if "p_holm" in data.scores else "with no correction"
         yield f"Each {sets} was analysed separately, and {correction}."
     within = f" within each {settings['loop_over']}" if "loop_over" in settings else ""
-    repeats = f", repeated {settings['nits']} times" if settings["nits"] > 1 else ""
+    repeats = f", repeated {settings['nits']} times" if settings.get("nits", 1) > 1 else ""
     yield f"Performance was measured as {metric_name(data.metric)}{within}, {_scheme(data)}{repeats}."
     if "test_on_new" in settings:
         yield f"No value of {settings['test_on_new']} was both trained and tested on."
@@ -115,32 +115,40 @@ def about_tests(data: ReportData, cite: Citations) -> Iterator[str]:
         moved = f", with {facts.permuted}" if facts.permuted else ""
         corrected = ", corrected over the map by the maximum statistic" if space else ""
         yield f"The whole analysis was rerun under {count}{moved} ({cite(PHIPSON_2010)}){corrected}."
+    yield from (about_group_map if space and settings.get("group_test") else about_group_scores)(data, cite)
+
+
+def about_group_scores(data: ReportData, cite: Citations) -> Iterator[str]:
     if not (is_group(data.headline) & data.headline["p"].notna()).any():
         return
-    if space and (test := settings.get("group_test")):
-        smoothed = f", after smoothing by {test['smooth_mm']:g} mm," if test["smooth_mm"] else ""
-        method = "max_t" if space.column else test.get("method", "cluster")
-        sides, count = "two" if "test" in test else "one", f"up to {test['permutations']:,}"
-        statistic = {
-            "cluster": f"cluster mass, with clusters formed at {sides}-sided p < {test['cluster_p']:g}",
-            "tfce": "the largest threshold-free cluster enhancement of t, with E = 0.5 and H = 2",
-            "max_t": "the maximum t",
-        }[method]
-        how = f"by {count} sign flips of"
-        if "test" in test:
-            how = f"for an effect of {test['test']} in either direction, by {count} permutations of"
-        source = cite(SMITH_2009 if method == "tfce" else MARIS_2007)
-        yield f"Group maps{smoothed} were tested {how} {statistic} ({source})."
-        if test.get("covariates"):
-            yield f"The test was adjusted for {in_words(test['covariates'])} ({cite(WINKLER_2014)})."
-        if test.get("min_coverage", 1) < 1:
-            yield f"A place was tested if at least {test['min_coverage']:.0%} of the maps had it."
-        if group_test(data) != "sign-flip test" and "test" not in test:
-            yield f"The observed t was corrected for shared training data ({cite(NADEAU_2003)})."
-    else:
-        has_bound = "permutations" in settings and not data.shares_training
-        prevalence = f", and their prevalence was bounded ({cite(ALLEFELD_2016)})" if has_bound else ""
-        units = data.units(data.headline["n"].max())
-        yield f"Scores were tested across {units} by a one-sided {group_test(data)}{prevalence}."
-        if group_test(data) == "corrected t-test":
-            yield f"Its variance was corrected for shared training data ({cite(NADEAU_2003)})."
+    has_bound = "permutations" in data.settings and not data.shares_training
+    prevalence = f", and their prevalence was bounded ({cite(ALLEFELD_2016)})" if has_bound else ""
+    units = data.units(data.headline["n"].max())
+    yield f"Scores were tested across {units} by a one-sided {group_test(data)}{prevalence}."
+    if group_test(data) == "corrected t-test":
+        yield f"Its variance was corrected for shared training data ({cite(NADEAU_2003)})."
+
+
+def about_group_map(data: ReportData, cite: Citations) -> Iterator[str]:
+    space, test = space_of(data.settings), data.settings.get("group_test")
+    if not (space and test and (is_group(data.headline) & data.headline["p"].notna()).any()):
+        return
+    smoothed = f", after smoothing by {test['smooth_mm']:g} mm," if test["smooth_mm"] else ""
+    method = "max_t" if space.column else test.get("method", "cluster")
+    sides, count = "two" if "test" in test else "one", f"up to {test['permutations']:,}"
+    statistic = {
+        "cluster": f"cluster mass, with clusters formed at {sides}-sided p < {test['cluster_p']:g}",
+        "tfce": "the largest threshold-free cluster enhancement of t, with E = 0.5 and H = 2",
+        "max_t": "the maximum t",
+    }[method]
+    how = f"by {count} sign flips of"
+    if "test" in test:
+        how = f"for an effect of {test['test']} in either direction, by {count} permutations of"
+    source = cite(SMITH_2009 if method == "tfce" else MARIS_2007)
+    yield f"Group maps{smoothed} were tested {how} {statistic} ({source})."
+    if test.get("covariates"):
+        yield f"The test was adjusted for {in_words(test['covariates'])} ({cite(WINKLER_2014)})."
+    if test.get("min_coverage", 1) < 1:
+        yield f"A place was tested if at least {test['min_coverage']:.0%} of the maps had it."
+    if group_test(data) != "sign-flip test" and "test" not in test:
+        yield f"The observed t was corrected for shared training data ({cite(NADEAU_2003)})."

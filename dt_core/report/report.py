@@ -57,6 +57,9 @@ class Report(ABC):
     @abstractmethod
     def about_model(self, cite: Citations) -> Iterator[str]: ...
 
+    def about_splits(self, cite: Citations) -> Iterator[str]:
+        return about_splits(self.data, cite)
+
     def about_fitting(self, cite: Citations) -> Iterator[str]:
         yield from ()
 
@@ -113,6 +116,6 @@ class Report(ABC):
     def methods(self) -> tuple[str, list[str]]:
         """The paragraph, and the papers that it cites."""
         data, cite = self.data, Citations()
-        sentences = [*about_data(data, cite), *self.about_model(cite), *about_splits(data, cite)]
+        sentences = [*about_data(data, cite), *self.about_model(cite), *self.about_splits(cite)]
         sentences += [*self.about_fitting(cite), *self.about_tests(cite)]
         return " ".join(sentences), cite.listed()

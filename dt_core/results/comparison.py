@@ -119,7 +119,7 @@ def compare(results: Sequence[PairedScores], *, strict: bool = True) -> pd.DataF
         log.warning("%s", problem)
     tags = [
         name
-        for name in ("loop", "contrast", "direction", "response")
+        for name in ("loop", "contrast", "direction", "response", "features")
         if name == "loop" or any(name in row for row in rows)
     ]
     table = pd.DataFrame(rows, columns=[*_COLUMNS[:2], *tags, *_COLUMNS[2:]])

@@ -26,6 +26,7 @@ from dt_core.stats.inference import shared_training
 from dt_core.stats.scoring import goodness
 from dt_core.stats.second_level import SecondLevel
 
+_MOST_REPORTED = 12
 _NO_EXTENT = ("hemisphere", "vertex")
 _WELL_COVERED, _MOST_PEAKS, _PEAKS_APART_MM = 0.9, 10, 12
 
@@ -73,7 +74,7 @@ class MapResult[P: Plan](Result[P]):
         """Of many searchlights, it shows only the group's, or the first few."""
         if name != "map" or not self._space.is_image:
             return super()._for_report(name)
-        return _table_of(self.maps[len(self._own_maps) :] or self.maps[:4])
+        return _table_of((self.maps[len(self._own_maps) :] or self.maps[:4])[:_MOST_REPORTED])
 
     @cached_property
     def clusters(self) -> pd.DataFrame:

@@ -44,11 +44,11 @@ def _map_images(plan: Plan, types: Collection[str]) -> Iterator[Output]:
     import_extra("nibabel", "fmri")
     views, images = [(loop, view) for loop in plan.loops for view in loop.views], []
     for loop, view in views if "map" in types else ():
-        columns = tuple(loop.columns(view.name, view.direction).values())
+        columns = tuple(loop.columns_of(view).values())
         images.append((columns, "values", "map"))
         if "permutations" in plan.settings:
             images.append((columns, "p", "map_p"))
-    groups = Counter(tuple(loop.columns(view.group, view.direction).values()) for loop, view in views)
+    groups = Counter(tuple(loop.columns_of(view, of_group=True).values()) for loop, view in views)
     if {"map", "group"} & set(types) and plan.settings["group_test"]:
         for columns in (columns for columns, size in groups.items() if size > 1):
             images.append((columns, "values", "map"))

@@ -35,7 +35,7 @@ class Score:
 
     @property
     def columns(self) -> dict[str, str]:
-        return self.loop.columns(self.view.name, self.view.direction) | {"metric": self.metric}
+        return self.loop.columns_of(self.view) | {"metric": self.metric}
 
 
 def by_loop[Sub: SubAnalysis, Record: Any](

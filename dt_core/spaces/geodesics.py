@@ -20,9 +20,11 @@ def mesh_edges(mesh: Mesh) -> Any:
 
 def discs(mesh: Mesh, radius: float) -> Any:
     """A CSR array with a row for each vertex: those that lie within the radius, along the mesh."""
-    from scipy.sparse import csr_array, vstack
+    from scipy.sparse import csr_array, eye_array, vstack
     from scipy.sparse.csgraph import dijkstra
 
+    if not radius:
+        return eye_array(len(mesh.points), dtype=bool, format="csr")
     graph, count = _paths(mesh), len(mesh.points)
     step = max(1, _VALUES_AT_ONCE // count)
     blocks = (np.arange(start, min(start + step, count)) for start in range(0, count, step))

@@ -8,12 +8,13 @@ import pandas as pd
 
 from dt_core.data.atlas import graded_regions, mask_of, regions_of
 from dt_core.data.parts import Layout
-from dt_core.errors import InputError
+from dt_core.errors import InputError, listing
 from dt_core.job.schema import Settings
-from dt_core.outputs.report_data import ReportData
+from dt_core.outputs.report_data import ReportData, place_names
 from dt_core.outputs.wording import Citations
 from dt_core.spaces.base import Space
-from dt_core.spaces.places import Files, ListedPlaces, Places, require_axis, spans_of_axis
+from dt_core.spaces.features import place_columns
+from dt_core.spaces.places import Files, ListedPlaces, Places, SinglePlaces, require_axis, spans_of_axis
 
 if TYPE_CHECKING:
     from dt_core.outputs.figure import Figure
@@ -85,3 +86,28 @@ class Channels(NamedPlaces):
 
     def phrase(self, cite: Citations) -> str:
         return "at each channel"
+
+
+class Features(NamedPlaces):
+    name, question, column = "features", "In which features can", "feature"
+
+    def resolve(self, analysis: Settings) -> None:
+        if analysis.get("scaling_per") in ("channel", "channel_type"):
+            analysis["scaling_per"] = "dataset"
+
+    def places(self, layout: Layout, files: Files) -> Places:
+        return SinglePlaces(layout, pd.DataFrame(place_columns(layout)), None)
+
+    def phrase(self, cite: Citations) -> str:
+        return "for each feature"
+
+    def place_text(self, row: pd.Series) -> str:
+        return listing(
+            f"{name} {row[name]:.4g}" if isinstance(row[name], float) else f"{name} {row[name]}"
+            for name in place_names(row.index)
+        )
+
+    def figures(self, data: ReportData) -> Iterator[Figure]:
+        from dt_core.outputs.map_figures import by_feature
+
+        yield by_feature(data)

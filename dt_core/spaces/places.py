@@ -54,6 +54,13 @@ class ListedPlaces(Places):
         return self.layouts[place] if self.layouts else super().layout_at(place)
 
 
+class SinglePlaces(Places):
+    """Each feature is a place."""
+
+    def members(self, start: int, stop: int) -> np.ndarray:
+        return np.arange(len(self))[start:stop, None]
+
+
 def require_axis(layout: Layout, name: str, example: str) -> int:
     axis = layout.axes.position(name)
     if axis is None or (name == "time" and layout.axes.times is None):

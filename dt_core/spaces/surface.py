@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -42,7 +42,7 @@ class SurfaceSearchlight(Space):
             "type": "string",
         },
     }
-    required = ("radius_mm", "surface")
+    required: ClassVar[tuple[str, ...]] = ("radius_mm", "surface")
 
     def resolve(self, analysis: dict[str, Any]) -> None:
         if self["radius_mm"] > MAX_DISC_MM:
@@ -72,7 +72,7 @@ class SurfaceSearchlight(Space):
                 pd.DataFrame(place | dict(zip("xyz", mesh.points[vertices[features]].T, strict=True)), features)
             )
         labels, members = pd.concat(tables), block_diag(blocks, "csr").sorted_indices()
-        if members.nnz == len(labels):
+        if self["radius_mm"] and members.nnz == len(labels):
             raise InputError(
                 f"radius_mm is {self['radius_mm']:g}, so each disc would be one vertex. Is the mesh in mm?"
             )
@@ -118,6 +118,17 @@ class SurfaceSearchlight(Space):
         from dt_core.outputs.map_figures import on_surface
 
         return on_surface(data)
+
+
+class Vertices(SurfaceSearchlight):
+    name, required = "vertices", ("surface",)
+    keys = {"surface": SurfaceSearchlight.keys["surface"]}
+
+    def __getitem__(self, key: str) -> Any:
+        return 0 if key == "radius_mm" else super().__getitem__(key)
+
+    def phrase(self, cite: Citations) -> str:
+        return "for each vertex"
 
 
 def _meshes_for(meshes: dict[str, Mesh], sides: list[str]) -> dict[str, tuple[str, Mesh]]:

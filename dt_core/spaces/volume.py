@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -37,7 +37,8 @@ class Searchlight(Space):
             "type": "string",
         }
     }
-    required, shared_axes, cluster_p, can_smooth = ("radius_mm",), ("grid", "affine"), 0.001, True
+    required: ClassVar[tuple[str, ...]] = ("radius_mm",)
+    shared_axes, cluster_p, can_smooth = ("grid", "affine"), 0.001, True
 
     def meant(self) -> Space:
         if "surface" not in self.settings:
@@ -64,7 +65,7 @@ class Searchlight(Space):
             )
         offsets = np.argwhere(np.ones(2 * reach + 1, bool)) - reach
         offsets = offsets[np.linalg.norm(offsets @ to_mm.T, axis=1) <= radius + 1e-6]
-        if len(offsets) == 1 and len(centres) > 1:
+        if radius and len(offsets) == 1 and len(centres) > 1:
             sizes = " × ".join(f"{size:g}" for size in np.linalg.norm(to_mm, axis=0))
             raise InputError(f"radius_mm is {radius:g}, but voxels are {sizes} mm, so each sphere would be one voxel.")
         return _Spheres(
@@ -92,6 +93,17 @@ class Searchlight(Space):
         from dt_core.outputs.map_figures import searchlight
 
         yield searchlight(data)
+
+
+class Voxels(Searchlight):
+    name, required = "voxels", ()
+    keys = {"anatomy": Searchlight.keys["anatomy"]}
+
+    def __getitem__(self, key: str) -> Any:
+        return 0 if key == "radius_mm" else super().__getitem__(key)
+
+    def phrase(self, cite: Citations) -> str:
+        return "for each voxel"
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,12 @@ _METRIC_NAMES = {
     "pearson_r": "correlation",
     "mse": "mean squared error",
     "log_likelihood": "log-likelihood",
+    "rho_a": "rank correlation (rho-a)",
+    "spearman": "Spearman correlation",
+    "tau_a": "Kendall correlation (tau-a)",
+    "cosine": "cosine similarity",
+    "whitened_pearson_r": "whitened correlation",
+    "whitened_cosine": "whitened cosine similarity",
 }
 _AVERAGED_OVER_FOLDS = ("auc", "pearson_r")  # different fits' scores share no scale or offset
 
@@ -48,6 +54,7 @@ class View:
     group: str  # the name of the rows that sum up it and its like
     mask: np.ndarray  # over the loop value's samples
     direction: str = ""  # a mean of directions comes right after its two
+    features: str = ""  # the description of the stimuli that is scored
 
     def folds(self, tested: Sequence[Tested]) -> list[Tested]:
         return [fold.only(self.mask) for fold in tested if self.direction in (fold.direction, MEAN_OF_DIRECTIONS)]

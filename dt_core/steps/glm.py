@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dt_core.data.dataset import Axes, Dataset, RunTables, column
+from dt_core.data.events import onsets_and_durations
 from dt_core.errors import InputError, import_extra, listing
 from dt_core.names import as_list
 from dt_core.stats.glm import Model, estimate, orthonormal, residual_spread
@@ -130,14 +131,9 @@ class Glm(RunStep):
         )
 
 
-def _onsets_and_durations(run: RunTables) -> tuple[np.ndarray, np.ndarray]:
-    table = run.events.reindex(columns=["onset", "duration"]).fillna(0).astype(float)
-    return table["onset"].to_numpy(), table["duration"].to_numpy()
-
-
 def _is_scanned(run: RunTables) -> np.ndarray:
     """Whether at least half of the volumes in each event's response are there."""
-    onsets, durations = _onsets_and_durations(run)
+    onsets, durations = onsets_and_durations(run.events)
     starts, stops = onsets + _RISE, onsets + durations + _FALL
 
     def count(times: np.ndarray) -> np.ndarray:
@@ -148,7 +144,7 @@ def _is_scanned(run: RunTables) -> np.ndarray:
 
 def _regressor_maker(run: RunTables, hrf: str, lags: np.ndarray | None) -> Callable[[np.ndarray], np.ndarray]:
     """From a mask of events to their regressors, at the volumes that are kept."""
-    first_level, (onsets, durations) = import_extra("nilearn.glm.first_level", "fmri"), _onsets_and_durations(run)
+    first_level, (onsets, durations) = import_extra("nilearn.glm.first_level", "fmri"), onsets_and_durations(run.events)
     if lags is not None:  # so that each lag is a time since the onset, however long the event lasts
         durations = np.full(len(onsets), step_of(run))
     is_inside = (onsets < run.times[-1]) & (onsets + durations > run.times[0] - 24)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure as MatplotlibFigure
 
+from dt_core.data.connectivity import BETWEEN
 from dt_core.outputs.figure import BLUE, GREY, Figure, name_ticks, panels
 from dt_core.outputs.report_data import ReportData, by_tags
 from dt_core.outputs.volumes import extent_of, on_grid, slices
@@ -63,7 +64,7 @@ def _features(
         places = ["time point" if name == "time" else name for name in places]
     places = sorted(places, key=lambda name: name.startswith("time"))
     values = table.groupby(places, sort=False)[columns].mean()
-    if places == ["feature"] and (ends := values.index.astype(str).str.split(" – ")).map(len).isin([2]).all():
+    if places == ["feature"] and (ends := values.index.astype(str).str.split(BETWEEN)).map(len).isin([2]).all():
         regions = pd.Index([name for pair in ends for name in pair]).unique()
         pairs = pd.MultiIndex.from_tuples(map(tuple, ends))
         both = pd.concat([values.set_axis(pairs), values.set_axis(pairs.swaplevel())])

@@ -85,6 +85,23 @@ class SavedModel:
         table["predicted"] = self.target.decode(prediction.labels)
         return table.join(pd.DataFrame(prediction.scores, columns=[f"score_{name}" for name in self.classes]))
 
+    def layer_outputs(self, samples: np.ndarray, *, is_trained: bool = True) -> dict[str, np.ndarray]:
+        """Of a network: by name, what each layer that has weights gives for these samples."""
+        from dt_core.models.neural.layers import keras
+
+        matrix = self.layout.columns(samples.reshape(len(samples), -1)).astype(float)
+        matrix = apply_all(
+            self.transforms, matrix, confound_matrix(pd.DataFrame(index=range(len(matrix))), self.confound_levels)
+        )
+        model = self.model
+        if not is_trained:
+            keras.utils.set_random_seed(0)
+            model = keras.models.clone_model(model)
+        outputs = {layer.name: layer.output for layer in model.layers if layer.trainable_weights}
+        inputs = matrix if len(model.input_shape) == 2 else self.layout.for_network(matrix)
+        found = keras.Model(model.inputs[0], outputs).predict(inputs.astype(np.float32), verbose=0)
+        return {name: np.asarray(found[name], np.float32) for name in outputs}
+
     def _apply(self, samples: Any, attributes: Any) -> Prediction:
         samples = np.asarray(samples)
         if samples.shape[1:] != self.layout.shape:

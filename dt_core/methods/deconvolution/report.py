@@ -8,6 +8,7 @@ from dt_core.outputs.wording import Citations, Reference, p_text, series
 from dt_core.report.report import Drawing, Report
 from dt_core.report.verdict import MOST_LINES
 from dt_core.stats.inference import ALPHA
+from dt_core.stimuli.sources import source_in_words
 
 SHAIN_2021 = Reference(
     "Shain & Schuler 2021",
@@ -52,6 +53,9 @@ class DeconvolutionReport(Report):
             f"A continuous-time deconvolutional regression ({cite(SHAIN_2021)}) with {model['distribution']} errors "
             f"was fitted by penalised maximum likelihood, with the formula {model['formula']}."
         )
+
+        for name, source in model.get("features", {}).items():
+            yield f"The predictor {name} came from {source_in_words(source)}."
 
     def about_tests(self, cite: Citations) -> Iterator[str]:
         yield from super().about_tests(cite)

@@ -1,0 +1,1 @@
+"""Encoding models: ridge regressions from descriptions of the stimuli to the data, or back."""
