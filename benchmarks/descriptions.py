@@ -146,9 +146,9 @@ def banded():
         )
 
     return (
-        "The same with bands of 20, 80 and 300, to 2,000 voxels",
+        "The same with bands of 20, 80 and 300, to 1,000 voxels",
         "himalaya's `GroupRidgeCV`, 20 draws",
-        *_encoding([20, 80, 300], 2000, fit),
+        *_encoding([20, 80, 300], 1000, fit),
     )
 
 

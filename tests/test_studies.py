@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import h5py
@@ -183,3 +184,40 @@ def test_patients_at_four_sites(command, effect):
     follow("patients_at_sites.md", command, "--set", "analysis.permutations=99")
     found = table("patients_summary").iloc[0]
     assert (found.p == 0.01 and found.value > 0.7) if effect else (found.p > 0.05 and abs(found.value - 0.5) < 0.13)
+
+
+@pytest.mark.usefixtures("hub")
+def test_which_model_explains_it(command, real_data):
+    shutil.copytree(real_data / "objects92", ".", dirs_exist_ok=True)
+    follow("which_model.md", command)
+    fits = table("it_inference").set_index("features").value
+    assert fits[["animacy", "monkey IT", "HMAX"]].tolist() == pytest.approx([0.3345, 0.2963, 0.1599], abs=1e-4)
+    assert fits["resnet/4"] == pytest.approx(0.23, abs=0.02) and fits["resnet/4 untrained"] < 0.15
+
+
+@pytest.mark.usefixtures("hub")
+def test_what_each_voxel_encodes(command):
+    """The first slice follows the rate of words, and the second follows words that do not belong."""
+    rng, sentence = (
+        np.random.default_rng(0),
+        np.array("the cat sat on the mat and the dog sat on the rug.".split(), object),
+    )
+    nibabel.save(nibabel.Nifti1Image(np.ones((3, 3, 3), np.uint8), np.eye(4)), "mask.nii.gz")
+    for run in range(4):
+        words, onsets = np.resize(sentence, 300), np.sort(rng.uniform(0, 160, 300))
+        is_odd = rng.random(300) < 0.15
+        words[is_odd] = rng.choice(["galaxy", "invoice", "trombone", "volcano", "senator", "algebra"], is_odd.sum())
+        pd.DataFrame({"onset": onsets, "word": words}).to_csv(f"run-{run}_words.tsv", sep="\t", index=False)
+        volumes = rng.standard_normal((3, 3, 3, 80))
+        for place, times in enumerate((onsets, onsets[is_odd])):
+            volumes[place] += np.convolve(np.histogram(times, np.arange(0, 161, 2))[0], [0, 0.3, 1, 0.6])[:80]
+        image = nibabel.Nifti1Image(volumes, np.eye(4))
+        image.header.set_zooms((1, 1, 1, 2))
+        nibabel.save(image, f"run-{run}_bold.nii.gz")
+    follow("stories.md", command)
+    p, rate, surprisal = (
+        nibabel.load(f"results/stories_{name}.nii.gz").get_fdata()
+        for name in ("all_map_p", "rate_map", "surprisal_map")
+    )
+    assert (p[:2] < 0.01).all() and (p[2] > 0.05).all()
+    assert rate[0].mean() > surprisal[0].mean() and surprisal[1].mean() > rate[1].mean() + 0.1
