@@ -200,7 +200,7 @@ def test_what_each_voxel_encodes(command):
     """The first slice follows the rate of words, and the second follows words that do not belong."""
     rng, sentence = (
         np.random.default_rng(0),
-        np.array("the cat sat on the mat and the dog sat on the rug.".split(), object),
+        np.array(re.split(" ", "the cat sat on the mat and the dog sat on the rug."), object),
     )
     nibabel.save(nibabel.Nifti1Image(np.ones((3, 3, 3), np.uint8), np.eye(4)), "mask.nii.gz")
     for run in range(4):

@@ -45,7 +45,7 @@ def _shown(table: pd.DataFrame) -> dict[str, tuple[pd.DataFrame, pd.DataFrame]]:
 def _chance(data: ReportData, rows: pd.DataFrame) -> float:
     keys = rows.columns.intersection(["loop", *TAGS])
     own = data.scores[(data.scores[keys].astype(str) == rows[keys].iloc[0].astype(str)).all(axis=1)]
-    return float(own["chance"].iloc[0])
+    return float(own["chance"].iloc[0]) if len(own) else 0.0  # a map of variance has no row in the summary
 
 
 def time_course(data: ReportData, table: pd.DataFrame, remark: str = "") -> Figure:
