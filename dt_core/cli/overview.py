@@ -25,7 +25,8 @@ def show_plan(plan: Plan) -> None:
 
 def show_highlights(result: Result) -> None:
     _show(result.report.highlights(), f"{result.name}: ")
-    if result.summary["p"].isna().all() and can_permute(result.job):
+    is_tested = result.summary["p"].notna().any() or len(result.report.data["inference"])
+    if not is_tested and can_permute(result.job):
         log.info('%s: for a p-value, add "permutations": 1000 to the analysis.', result.name)
 
 
@@ -38,11 +39,13 @@ def _show(items: Iterable[str | pd.DataFrame], prefix: str = "") -> None:
 
 
 def show_results(headlines: dict[str, pd.DataFrame], comparisons: dict[str, pd.DataFrame]) -> None:
-    """With many loop values, only the rows across them."""
+    """With many loop values, or several descriptions, only the rows across them."""
     tables = []
     for name, rows in headlines.items():
         across = rows[rows["loop"].str.partition("/")[0] == GROUP]
-        shown = across if len(across) and rows["loop"].nunique() - 1 > _MOST_LOOPS_SHOWN else rows
+        shown = (
+            across if len(across) and (rows["loop"].nunique() - 1 > _MOST_LOOPS_SHOWN or "features" in rows) else rows
+        )
         tables.append(shown.assign(result=name)[["result", *shown.columns]])
     table = pd.concat(tables).fillna(dict.fromkeys(("contrast", "direction", "response", "features"), ""))
     show_table(table.drop(columns="p") if table["p"].isna().all() else table)

@@ -107,7 +107,8 @@ def by_tags(table: pd.DataFrame, *also: str) -> dict[str, pd.DataFrame]:
     if not (names := [*also, *tags_of(table)]):
         return {"": table} if len(table) else {}
     return {
-        ", ".join(str(part) for part in key if part != "all"): rows for key, rows in table.groupby(names, sort=False)
+        ", ".join(str(part) for name, part in zip(names, key, strict=True) if (name, part) != ("loop", "all")): rows
+        for key, rows in table.groupby(names, sort=False)
     }
 
 

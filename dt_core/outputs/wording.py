@@ -28,6 +28,8 @@ class Citations(set[Reference]):
 
 def in_words(value: object) -> str:
     """A job's value for a sentence."""
+    if isinstance(value, dict) and value.keys() == {"from", "to"}:
+        return f"{in_words(value['from'])} to {in_words(value['to'])}"
     if isinstance(value, dict):
         return "; ".join(f"{key} {in_words(item)}" for key, item in value.items() if key not in ("comment", "step"))
     if isinstance(value, list):

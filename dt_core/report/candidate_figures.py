@@ -31,6 +31,8 @@ def candidates(data: ReportData) -> Iterator[Figure]:
     has_best = tuple(name.removesuffix("best") for name in means.index if name.endswith(_BEST))
     is_shown = ~means.index.str.startswith(has_best) | means.index.str.endswith(_BEST)
     means = means[is_shown].sort_values(ascending=False, kind="stable")[:_MOST_BARS]
+    if len(means) < 2 and not len(data["noise_ceiling"]):
+        return
     places = pd.Series(np.arange(len(means)), means.index)
     figure, (axes,) = panels([""], (min(9.0, 3.2 + 0.4 * len(means)), 3.8))
     axes.bar(places, means, 0.7, color=[GREY if name.endswith(UNTRAINED) else BLUE for name in means.index])

@@ -46,6 +46,9 @@ class PairedScores:
             return "are of different subjects"
         if self.test_sets != other.test_sets:
             return "were not tested on the same samples, target values and kind of map"
+        described = [{row["columns"].get("features") for row in each.rows} for each in (self, other)]
+        if not described[0] & described[1]:
+            return "have no description in common"
         return "" if metrics[0] == metrics[1] else "have different metrics"
 
 
@@ -55,7 +58,9 @@ def paired_scores_of(plan: Plan, fits: Sequence[Any], scores: Sequence[Score]) -
     digest, fits_of = hashlib.sha256(plan.settings.get("map", {}).get("type", "").encode()), {}
     for loop, own in by_loop(plan, fits):
         fits_of[loop.index] = own
-        digest.update(repr((loop.contrast, [(view.name, view.direction) for view in loop.views])).encode())
+        digest.update(
+            repr((loop.contrast, list(dict.fromkeys((view.name, view.direction) for view in loop.views)))).encode()
+        )
         for rows in [split.test for folds in loop.splits for split in folds] if not own else ():  # a map keeps no fits
             digest.update(loop.part.attributes.index.to_numpy(np.int64)[rows].tobytes())
         for fit in own:
@@ -136,7 +141,8 @@ def _pair_rows(first: PairedScores, second: PairedScores, metric: str) -> Iterat
     else:
         ours = [row for row in first.rows if row["columns"]["metric"] == metric]
     for row in ours:
-        other = theirs[str(sorted(row["columns"].items()))]
+        if (other := theirs.get(str(sorted(row["columns"].items())))) is None:
+            continue
         differences = np.subtract(row["paired"], other["paired"])
         differences = differences[~np.isnan(differences)]
         if row["test_to_train"] is None:  # sums over units, which are swapped between the models

@@ -1,6 +1,6 @@
 """The stimuli that are to be described, and what describes them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,14 @@ UNTRAINED = " untrained"
 type SavedLayers = Callable[[Path, Callable[[tuple[int, ...]], np.ndarray], bool], dict[str, np.ndarray]]
 
 
+def rivals_among(names: Collection[str]) -> list[str]:
+    """Without untrained twins, and with a network as its best layer."""
+    chosen = tuple(name.removesuffix("best") for name in names if name.endswith("/best"))
+    return [
+        name for name in names if name.endswith("/best") or not (name.startswith(chosen) or name.endswith(UNTRAINED))
+    ]
+
+
 @dataclass(frozen=True, eq=False)
 class Stimuli:
     """A row for each sample or event."""
@@ -23,6 +31,9 @@ class Stimuli:
     table: pd.DataFrame
     is_needed: np.ndarray  # a row that is not may lack a value, and is then all zeros
     texts: np.ndarray | None = None  # words with one number here are one text, in the order of their rows
+
+    def take(self, rows: np.ndarray) -> Stimuli:
+        return Stimuli(self.table[rows], self.is_needed[rows], None if self.texts is None else self.texts[rows])
 
     def codes(self, names: list[str]) -> tuple[np.ndarray, list[tuple[str, ...]]]:
         """Each row's place among the distinct values of these attributes, or -1; and those values."""
@@ -40,7 +51,7 @@ class Stimuli:
         if (missing := values.isna() & self.is_needed).any():
             raise InputError(f'"{name}" has no value for {missing.sum()} samples. Leave them out with "select".')
         if values.isna().any() and not self.is_needed.any():
-            note(f'Events with no "{name}" count as zero in its description.')
+            note(f'The {values.isna().sum()} events with no "{name}" count as zero in its description.')
         return values
 
     def files(self, found: Found) -> tuple[np.ndarray, list[Match]]:

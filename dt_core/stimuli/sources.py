@@ -10,10 +10,10 @@ import pandas as pd
 from dt_core.data.matlab import read_matlab
 from dt_core.data.paths import Found, find_inputs
 from dt_core.data.selection import ordered_values, value_key
-from dt_core.data.tables import numbered_columns, read_table
-from dt_core.errors import InputError, listing, located, note
+from dt_core.data.tables import numbered_columns, read_table, require_numbers, word_columns
+from dt_core.errors import InputError, listing, located, note, shape_text
 from dt_core.job.schema import Settings
-from dt_core.names import as_list, match_name
+from dt_core.names import as_list, is_counter_name, is_grouping_name, match_name
 from dt_core.outputs.wording import in_words
 from dt_core.stimuli.description import Description, SavedLayers, Stimuli
 from dt_core.stimuli.networks import INPUTS, describe_by_network
@@ -112,7 +112,13 @@ def _from_attributes(source: Settings, stimuli: Stimuli) -> tuple[pd.DataFrame, 
     if "period" in source:
         if len(columns) > 1 or not pd.api.types.is_numeric_dtype(columns[0]):
             raise InputError('"period" needs one attribute, of angles.')
-        table = circular_basis(columns[0].to_numpy(float, na_value=np.nan), source["period"], source.get("channels", 8))
+        angles, period = columns[0].to_numpy(float, na_value=np.nan), source["period"]
+        if period >= 90 and np.nanmax(np.abs(angles)) < 7:
+            raise InputError(
+                f'"{columns[0].name}" never exceeds {np.nanmax(np.abs(angles)):.3g}, so it is not in the unit of the '
+                f'period, {period:g}. For radians, give "period" as 3.1416 or 6.2832.'
+            )
+        table = circular_basis(angles, period, source.get("channels", 8))
     else:
         table = pd.concat(list(_as_numbers(columns)), axis=1)
     return table.fillna(0), np.arange(len(table))
@@ -141,7 +147,7 @@ def _from_file(source: Settings, stimuli: Stimuli) -> tuple[pd.DataFrame, np.nda
     codes, matches = stimuli.files(find_inputs(source["path"], Path()))
     tables, rows, first = [], np.full(len(codes), -1), 0
     for number, match in enumerate(matches):
-        own = replace(stimuli, table=stimuli.table[codes == number], is_needed=stimuli.is_needed[codes == number])
+        own = stimuli.take(codes == number)
         with located(match.path.name):
             table, places = (_joined if "on" in source else _in_order)(match.path, source, own)
             names = [match_name(name, map(str, table.columns), "column") for name in as_list(source.get("columns"))]
@@ -149,9 +155,8 @@ def _from_file(source: Settings, stimuli: Stimuli) -> tuple[pd.DataFrame, np.nda
         tables.append(table.rename(columns=str)[names] if names else table)
         first += len(table)
     whole = pd.concat(tables, ignore_index=True)
-    if "columns" not in source and len(words := whole.select_dtypes(exclude=["number", "bool"]).columns):
-        note(f'{matches[0].path.name}: left out the columns of text ({listing(words, 5)}). List any in "columns".')
-        whole = whole.drop(columns=words)
+    with located(matches[0].path.name):
+        whole = _describing(whole, were_listed="columns" in source)
     if whole.empty:
         raise InputError("it has no column of numbers.")
     used, rows[rows >= 0] = np.unique(rows[rows >= 0], return_inverse=True)
@@ -159,6 +164,19 @@ def _from_file(source: Settings, stimuli: Stimuli) -> tuple[pd.DataFrame, np.nda
     if len(whole.select_dtypes(exclude="number").columns):
         whole = pd.concat(list(_as_numbers([values for _, values in whole.items()])), axis=1)
     return whole, rows
+
+
+def _describing(table: pd.DataFrame, *, were_listed: bool) -> pd.DataFrame:
+    """Unless they were listed, columns of text and those that count rows or runs are left out."""
+    texts = table.select_dtypes(exclude=["number", "bool"])
+    words = word_columns(texts)
+    for name in texts.columns.difference(words):
+        require_numbers(table[name].rename(lambda row: row + 1), counted_by="row")
+    counters = [name for name in table if isinstance(name, str) and (is_counter_name(name) or is_grouping_name(name))]
+    if were_listed or not (others := list(dict.fromkeys([*words, *counters]))):
+        return table
+    note(f'Left out the columns of text and of counts ({listing(others, 5)}). List any that describe in "columns".')
+    return table.drop(columns=others)
 
 
 def _joined(path: Path, source: Settings, stimuli: Stimuli) -> tuple[pd.DataFrame, np.ndarray]:
@@ -181,8 +199,8 @@ def _in_order(path: Path, source: Settings, stimuli: Stimuli) -> tuple[pd.DataFr
     count, n_needed = len(stimuli.table), np.count_nonzero(stimuli.is_needed)
     if path.suffix.lower() in (".npy", ".mat"):
         values = read_array(path)
-        if len(values) not in (count, n_needed) and np.prod(values.shape[:2]) == count:  # trials × times
-            values = values.reshape(count, -1)
+        if len(values) not in (count, n_needed) and np.prod(values.shape[:2]) == count:
+            values = _trials_first(values, stimuli).reshape(count, -1)
         table = pd.DataFrame(values.reshape(len(values), -1))
         table.columns += 1
     else:
@@ -194,6 +212,17 @@ def _in_order(path: Path, source: Settings, stimuli: Stimuli) -> tuple[pd.DataFr
             f'it has {len(table)} rows, but there are {count} samples. Give one for each, or join "on" an attribute.'
         )
     return table, np.where(stimuli.is_needed, np.cumsum(stimuli.is_needed) - 1, -1)
+
+
+def _trials_first(values: np.ndarray, stimuli: Stimuli) -> np.ndarray:
+    """Of trials × times, or times × trials."""
+    n_trials = 0 if stimuli.texts is None else len(np.unique(stimuli.texts))
+    if n_trials not in values.shape[:2]:
+        raise InputError(
+            f"its shape is {shape_text(values.shape)}, but it needs a row for each of the {len(stimuli.table)} samples"
+            + (f", or for each of the {n_trials} recordings." if n_trials else ".")
+        )
+    return values if len(values) == n_trials else values.swapaxes(0, 1)
 
 
 def read_array(path: Path) -> np.ndarray:

@@ -26,7 +26,7 @@ def with_descriptions(part: Part, features: Settings, describe: Describer) -> Pa
     )
     for name, source in features.items():
         with located("model"):
-            found = describe(name, source | {"untrained": False}, Stimuli(in_time, np.ones(len(events), bool), texts))
+            found = describe(name, source | {"untrained": False}, Stimuli(in_time, np.zeros(len(events), bool), texts))
         if len(found) > 1 or found[0].distinct.shape[1] > _MOST_COLUMNS:
             raise InputError(
                 f'model.features.{name}: a formula takes one layer, of up to {_MOST_COLUMNS} numbers. Give "layers" '

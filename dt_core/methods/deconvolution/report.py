@@ -61,7 +61,8 @@ class DeconvolutionReport(Report):
         yield from super().about_tests(cite)
         if names := self.data.settings.get("ablate"):
             yield (
-                f"Each of {series(names)} was tested by refitting without it, and swapping the two models' held-out "
+                f"Each ablated term ({series(names)}) was tested by refitting without it, and swapping the two "
+                "models' held-out "
                 "errors over whole groups, with Holm's correction."
             )
         yield "Where groups were stretches of one series, autocorrelated errors were prewhitened before any test."

@@ -1,5 +1,6 @@
 """Figures of an encoding model: its variance, its response functions, and a reconstruction."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -28,7 +29,8 @@ def response_functions(data: ReportData) -> Iterator[Figure]:
         return
     table = table.astype({"weight": np.float32})
     each = dict(list(table.groupby(["features", "column"], sort=False)))
-    names = [name if name == own else f"{name}: {own}" for name, own in each]
+    counts = Counter(name for name, _ in each)
+    names = [name if counts[name] == 1 else f"{name}: {own}" for name, own in each]
     figure, grid = panels(names, (4.6, 2.8), sharex=True)
     for axes, rows in zip(grid, each.values(), strict=False):
         delays = rows["delay"].unique()

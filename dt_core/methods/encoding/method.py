@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dt_core.data.parts import Layout
-from dt_core.errors import InputError, located, noting
+from dt_core.errors import InputError, located, note, noting, quietly
 from dt_core.job.rules import resolve_metric, resolve_permutations, resolve_scheme
 from dt_core.job.schema import Settings, method_keys
 from dt_core.methods import describer
@@ -49,7 +49,11 @@ class Encoding(Method[EncodingPlan]):
 
     def plan(self, spec: AnalysisSpec, settings: Settings) -> EncodingPlan:
         faults: list[InputError] = []
-        model, parts = _model(spec), list(parts_of(spec, faults))
+        with quietly():  # what reading says of each volume's label does not bear on this method
+            model, parts = _model(spec), list(parts_of(spec, faults))
+        with noting({}):
+            for text, is_warning in spec.data.notes(of_labels=False).items():
+                note(text, is_warning=is_warning)
         if model["direction"] == "forward" and "map" not in settings:
             resolve_map(settings := settings | {"map": {"type": _map_for(parts[0].layout)}})
         # Splits need no target.

@@ -45,7 +45,8 @@ class EncodingReport(Report):
         if not self.space:
             yield from super().answers()
             return
-        table = data["map"]
+        if not len(table := data["map"]):
+            return
         table = table[is_group(table)] if is_group(table).any() else table
         main = table[table["features"] == table["features"].iloc[0]]
         if main["value"].notna().any():
@@ -79,6 +80,12 @@ class EncodingReport(Report):
             yield (
                 'The job says that samples are independent ("group_by": null). If they come in runs, the score is '
                 "inflated."
+            )
+        scores = self.data["summary"].query("metric == 'r2'")
+        if ((scores["value"] < 0) & (scores["p"] <= ALPHA)).any():
+            yield (
+                "A mean R² is below 0 although its p is small: the predictions follow the data, but miss its level or "
+                'size. If runs differ in level, add the steps "detrend" and "zscore".'
             )
         yield from super().concerns()
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from dt_core.data.dataset import column, complete_column
+from dt_core.data.dataset import column
 from dt_core.data.events import FIRST_ROW, RUN_ROW, STOP_ROW
 from dt_core.data.parts import Part
 from dt_core.data.selection import value_key
@@ -13,14 +13,16 @@ from dt_core.errors import InputError, listing, located, note
 from dt_core.job.rules import named_groups
 from dt_core.job.schema import Settings
 from dt_core.machine import require_room
+from dt_core.methods.encoding.recurrence import among_series, among_trials, keep_apart
 from dt_core.methods.encoding.rivals import Rivals
 from dt_core.planning.subanalysis import SubAnalysis, lay_out
 from dt_core.planning.subsets import Subset
+from dt_core.splits.evidence import codes_of_pairs, ranks_within
 from dt_core.splits.schemes import Split
 from dt_core.stats.scoring import GROUP, View
 from dt_core.steps.preparing import scope_of
 from dt_core.steps.unroll import SERIES
-from dt_core.stimuli.description import Description, Stimuli
+from dt_core.stimuli.description import UNTRAINED, Description, Stimuli
 from dt_core.stimuli.sources import RATE, Describer, attributes_used
 
 POSITION, _STRETCH = "_position", "stretch of time"
@@ -37,6 +39,13 @@ class EncodingSubAnalysis(SubAnalysis):
     lagged: np.ndarray  # lags × samples: the row that each takes its predictors from, or -1
     used: np.ndarray  # each sample's row in `described`
     repeats: np.ndarray | None  # per sample: equal for the same moment of the same stimulus
+    stimuli: np.ndarray | None  # per sample, if they recur and are kept apart
+
+    def shift_groups(self) -> np.ndarray:
+        """Per split. Tests of the same stimuli share their luck, so the null shifts them alike."""
+        if self.stimuli is None:
+            return np.arange(len(self.splits[0]))
+        return pd.factorize(pd.Series([np.unique(self.stimuli[split.test]).tobytes() for split in self.splits[0]]))[0]
 
     def arrays_read(self) -> list[np.ndarray | None]:
         return [*self.described, self.lagged, *super().arrays_read()]
@@ -47,13 +56,10 @@ class EncodingSubAnalysis(SubAnalysis):
         return padded[self.lagged.T].reshape(self.lagged.shape[1], -1)
 
     def parts(self, split: Split) -> list[np.ndarray]:
-        """The training rows, in whole groups if there are several, or else in adjacent rows."""
+        """The training rows, in whole stimuli or groups if there are several, or else in adjacent rows."""
         rows = np.sort(np.concatenate([split.train, split.validation]))
-        groups = (
-            np.zeros(len(rows), int)
-            if self.design.groups is None
-            else np.unique(self.design.groups[rows], return_inverse=True)[1]
-        )
+        units = self.design.groups if self.stimuli is None else self.stimuli
+        groups = np.zeros(len(rows), int) if units is None else np.unique(units[rows], return_inverse=True)[1]
         if not groups.any():
             return np.array_split(rows, _MOST_PARTS)
         count = min(_MOST_PARTS, groups.max() + 1)
@@ -92,6 +98,16 @@ def lay_out_encoding(
             )
         ]
     loop = _with_splits(index, subset, settings, runs[used] if seconds else None)
+    stories = _stories(table, model["repeats"], runs if seconds else None) if "repeats" in model else None
+    by_source = {each.source: values[used] for each, values in bands if not each.name.endswith(UNTRAINED)}
+    of_stimuli = [values for name, values in by_source.items() if "attributes" not in model["features"][name]]
+    loop, stimuli = keep_apart(
+        loop,
+        settings,
+        among_series(of_stimuli, runs[used], None if stories is None else stories[used])
+        if seconds
+        else among_trials(of_stimuli),
+    )
     is_forward = model["direction"] == "forward"
     lagged = (
         _lagged(table.index.to_numpy(), runs, lags)[:, used]
@@ -108,7 +124,7 @@ def lay_out_encoding(
     shown = rivals.shown() if is_forward else rivals.names
     views = [View(part.name, GROUP, np.ones(len(used), bool), features=name) for name in shown]
     described, columns = [values for _, values in bands], [each.columns for each, _ in bands]
-    repeats = _repeats(table, model["repeats"], runs if seconds else None)[used] if "repeats" in model else None
+    repeats = None if stories is None else _repeats(stories, runs if seconds else None, model["repeats"])[used]
     return EncodingSubAnalysis(
         **vars(replace(loop, views=views)),
         rivals=rivals,
@@ -119,6 +135,7 @@ def lay_out_encoding(
         lagged=lagged,
         used=used,
         repeats=repeats,
+        stimuli=stimuli,
     )
 
 
@@ -208,15 +225,20 @@ def _check(loop: SubAnalysis, bands: list[tuple[str, np.ndarray]], width: int) -
     )
 
 
-def _repeats(table: pd.DataFrame, name: str, runs: np.ndarray | None) -> np.ndarray:
+def _stories(table: pd.DataFrame, name: str, runs: np.ndarray | None) -> np.ndarray:
+    """A run with one value has it throughout. Any other sample with none is a stimulus of its own."""
     with located("model.encoding.repeats"):
-        stimuli = pd.factorize(complete_column(table, name))[0]
-        moments = (
-            np.zeros(len(table), int)
-            if runs is None
-            else pd.Series(stimuli).groupby([runs, stimuli]).cumcount().to_numpy()
-        )
-        cells = pd.factorize(stimuli * (moments.max() + 1) + moments)[0]
-        if cells.max() + 1 == len(cells):
-            raise InputError(f'no value of "{name}" is repeated.')
+        values = column(table, name)
+    if runs is not None:
+        by_run = values.groupby(runs)
+        values = values.fillna(by_run.transform("first").where(by_run.transform("nunique") == 1))
+    codes = pd.factorize(values)[0]
+    return np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
+
+
+def _repeats(stories: np.ndarray, runs: np.ndarray | None, name: str) -> np.ndarray:
+    moments = np.zeros(len(stories), int) if runs is None else ranks_within(codes_of_pairs(runs, stories))
+    cells = pd.factorize(stories * (moments.max() + 1) + moments)[0]
+    if cells.max() + 1 == len(cells):
+        raise InputError(f'model.encoding.repeats: no value of "{name}" is repeated.')
     return cells

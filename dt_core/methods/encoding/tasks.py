@@ -74,7 +74,9 @@ class EncodingTask(Task):
                 predictions[name].append(fit.predict(mixes))
         true = [targets[split.test].astype(np.float32) for split in splits]
         rng = loop.random("shifts")
-        shifts = (rng.random((self.n_permutations, len(true))) * list(map(len, true))).astype(int)
+        shifts = (rng.random((self.n_permutations, len(true)))[:, loop.shift_groups()] * list(map(len, true))).astype(
+            int
+        )
         r2, r, best, totals = zip(*(_scores(true, each, shifts) for each in predictions.values()), strict=True)
         predicted = np.full(targets.shape if not data.is_forward else (0, 0), np.nan, np.float32)
         for split, own in zip(() if data.is_forward else splits, next(iter(predictions.values())), strict=False):

@@ -113,8 +113,9 @@ def _generalisation(settings: Settings, model: Settings, loops: list[RsaSubAnaly
     count, has_subjects = len(common_conditions(loops)), len(loops) > 1
     asked = settings.get("generalize")
     if count < 3 or (count < FEWEST_CONDITIONS and (model.get("fit") or asked in ("conditions", "both"))):
+        whose = "all loop values share" if has_subjects else "there are"
         raise InputError(
-            f"all loop values share only {count} conditions. Comparing them needs 3, and a fit, or a test over "
+            f"{whose} only {count} conditions. Comparing them needs 3, and a fit, or a test over "
             f"conditions, needs {FEWEST_CONDITIONS}."
         )
     if asked in ("subjects", "both") and not has_subjects:

@@ -11,7 +11,7 @@ from dt_core.report.methods_paragraph import about_group_map
 from dt_core.report.report import Drawing, Report
 from dt_core.stats.inference import ALPHA
 from dt_core.stats.scoring import metric_name
-from dt_core.stimuli.description import UNTRAINED
+from dt_core.stimuli.description import UNTRAINED, rivals_among
 from dt_core.stimuli.sources import source_in_words
 
 KRIEGESKORTE_2008 = Reference(
@@ -71,9 +71,7 @@ class RsaReport(Report):
         if self.space or not len(tests := data["inference"]):
             yield from super().answers()
             return
-        rivals = tests[~tests["features"].str.endswith(UNTRAINED)]
-        layers = [name.removesuffix("best") for name in rivals["features"] if name.endswith("/best")]
-        rivals = rivals[~rivals["features"].str.startswith(tuple(layers)) | rivals["features"].str.endswith("/best")]
+        rivals = tests[tests["features"].isin(rivals_among(tests["features"].tolist()))]
         best, passing = rivals.loc[rivals["value"].idxmax()], rivals["features"][rivals["p_holm"] <= ALPHA]
         yield (
             f"{best['features']} fits best, with a {metric_name(data.metric)} of "
@@ -85,11 +83,16 @@ class RsaReport(Report):
                 (pairs[["features_a", "features_b"]] == best["features"]).any(axis=1) & (pairs["p_holm"] <= ALPHA)
             ]
             beaten = [name for name in (*own["features_a"], *own["features_b"]) if name != best["features"]]
-            yield f"It fits significantly better than {listing(beaten, 8) if beaten else 'none of its rivals'}."
+            yield (
+                f"It fits significantly better than {listing(beaten, 8)}."
+                if beaten
+                else "Its lead is not significant over any rival."
+            )
         if len(ceiling := data["noise_ceiling"]):
             bounds = " and ".join(score_text(data.metric, ceiling[side].iloc[0]) for side in ("lower", "upper"))
             verdict = "falls short of that" if best["p_below_ceiling"] <= ALPHA else "is not significantly below that"
-            yield f"The true model would score between {bounds}, and it {verdict} ({p_text(best['p_below_ceiling'])})."
+            p = p_text(best["p_below_ceiling"])
+            yield f"The true model would score between {bounds}, and {best['features']} {verdict} ({p})."
 
     def highlights(self) -> Iterator[str | pd.DataFrame]:
         yield from super().highlights() if self.space else self.answers() if len(self.data["inference"]) else ()

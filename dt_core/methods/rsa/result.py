@@ -19,7 +19,7 @@ from dt_core.results.result import Result
 from dt_core.results.summary import Score, by_loop, group_table
 from dt_core.seeds import generator
 from dt_core.stats.inference import holm, maximum_statistic_p
-from dt_core.stimuli.description import UNTRAINED
+from dt_core.stimuli.description import UNTRAINED, rivals_among
 
 WEIGHTED, BEST = "weighted", "best"
 
@@ -32,7 +32,7 @@ class RsaResult(Result[RsaPlan]):
         if len(self._common) == most:
             return []
         return [
-            f"The noise ceiling, fits and tests use only the {len(self._common)} of {most} conditions that all have"
+            f"The noise ceiling, fits and tests use only the {len(self._common)} of {most} conditions that all have."
         ]
 
     @property
@@ -116,17 +116,14 @@ class RsaResult(Result[RsaPlan]):
             below = estimates.p(picks[-1] - pick) if len(picks) > len(names) else np.nan
             rows.append(row | {"p": estimates.p(pick), "p_holm": np.nan, "p_below_ceiling": below})
         table = pd.DataFrame(rows)
-        return table.assign(p_holm=holm(table["p"].to_numpy()))
+        return _corrected(table, table["features"].isin(rivals_among(names)))
 
     @cached_property
     def comparison(self) -> pd.DataFrame:
         """Of each two rivals, with a network as its best layer; and of each layer with its untrained twin."""
         names, estimates = self._estimates
         picks = dict(zip(names, np.eye(estimates.scores.shape[1]), strict=False))
-        rivals = [name for name in names if not name.endswith(UNTRAINED)]
-        rivals = [
-            name for name in rivals if name.endswith(f"/{BEST}") or f"{name.partition('/')[0]}/{BEST}" not in names
-        ]
+        rivals = rivals_among(names)
         twins = [(name.removesuffix(UNTRAINED), name) for name in names if name.endswith(UNTRAINED)]
         rows = [
             (
@@ -138,7 +135,7 @@ class RsaResult(Result[RsaPlan]):
             for one, other in (*combinations(rivals, 2), *twins)
         ]
         table = pd.DataFrame(rows, columns=["features_a", "features_b", "difference", "standard_error", "p"])
-        return table.assign(p_holm=holm(table["p"].to_numpy(float)))
+        return _corrected(table, table["features_b"].isin(rivals))
 
     @cached_property
     def group(self) -> pd.DataFrame:
@@ -173,6 +170,11 @@ class RsaResult(Result[RsaPlan]):
         )
 
 
+def _corrected(table: pd.DataFrame, of_rivals: pd.Series) -> pd.DataFrame:
+    """Rivals are one family of tests, and single layers another, so that a deep network costs its rivals no power."""
+    return table.assign(p_holm=table["p"].astype(float).groupby(of_rivals).transform(lambda p: holm(p.to_numpy())))
+
+
 def _pairs(columns: dict[str, str], conditions: list[str], rdm: np.ndarray) -> pd.DataFrame:
     first, second = (np.array(conditions, object)[side] for side in pairs_of(len(conditions)))
     return pd.DataFrame(columns | {"condition_a": first, "condition_b": second, "distance": rdm})
@@ -182,7 +184,10 @@ class RsaMapResult(MapResult[RsaPlan]):
     report_type = RsaReport
 
     def _warnings(self) -> list[str]:
-        return []
+        counts = sorted(len(loop.conditions) for loop in self._plan.loops)
+        if len(self._plan.common_conditions) == counts[-1]:
+            return []
+        return [f"The maps are not all of the same conditions: each has from {counts[0]} to {counts[-1]} of them."]
 
     @cached_property
     def _own_maps(self) -> list[tuple[Score, PlaceMap]]:

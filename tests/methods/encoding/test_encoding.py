@@ -173,3 +173,54 @@ def test_one_drifting_recording_is_tested_on_stretches_whatever_the_job_says():
 def test_what_cannot_work_is_named(features, model, message):
     with pytest.raises(InputError, match=message):
         encoding((rng().standard_normal((200, 2)), {"run": RUNS}), features, model).plan()
+
+
+@pytest.mark.parametrize("stories", [[0, 0, 0, 0], [0, 1, 0, 1], [0, 1, 2, 0]])
+def test_random_numbers_do_not_explain_a_story_that_was_heard_again(stories):
+    draw = rng()
+    true, unrelated = (draw.standard_normal((3, 150, width))[stories].reshape(600, -1) for width in (4, 200))
+    data = true + 0.5 * draw.standard_normal((600, 4)), {"run": np.arange(600) // 150}, {"tr": 1}
+    scores = encoding(data, {"true": true, "unrelated": unrelated}).run().headline.set_index("features").value
+    assert scores["unrelated"] < 0.02 and scores["true"] == pytest.approx(0.8, abs=0.05)
+    allowed = encoding(data, {"unrelated": unrelated}, **BY_RUN, test_on_same="story")
+    assert (
+        allowed.run().headline.value.iloc[0] != scores["unrelated"]
+        and "these stimuli only" in allowed.plan().warnings()[0]
+    )
+
+
+@pytest.mark.parametrize(("width", "settings"), [(60, {}), (12, {"test_on_new": "picture"})])
+def test_random_numbers_do_not_explain_pictures_that_recur(width, settings):
+    draw = rng()
+    pictures = np.concatenate([draw.permutation(40) for _ in range(5)])
+    samples = draw.standard_normal((40, 30))[pictures] + 0.3 * draw.standard_normal((200, 30))
+    features = {"unrelated": draw.standard_normal((40, width))[pictures]}
+    data = samples, {"run": RUNS, "picture": pictures}
+    summary = encoding(data, features, **BY_RUN, **settings, permutations=99).run().summary
+    assert summary.value[0] < 0.02 and summary.p[1] > 0.05 and summary.n[0] == 200
+
+
+def test_a_stimulus_may_be_saved_as_times_by_trials():
+    draw = rng()
+    sound = draw.standard_normal((5, 40))
+    data = sound.reshape(-1, 1) + 0.1 * draw.standard_normal((200, 2)), {"run": RUNS}, {"tr": 0.1}
+    assert encoding(data, {"sound": sound.T}).run().headline.value.iloc[0] > 0.95
+    with pytest.raises(InputError, match="each of the 5 recordings"):
+        encoding(data, {"sound": sound.reshape(10, 20)}).plan()
+
+
+def test_a_table_s_counters_are_no_description_and_its_bad_cell_is_named():
+    table = pd.DataFrame({"trial": np.arange(200), "size": rng().standard_normal(200).astype(object)})
+    data = rng().standard_normal((200, 2)), {"run": RUNS}
+    table.to_csv("a.csv", index=False)
+    assert set(encoding(data, {"a": {"path": "a.csv"}}).run().weights.column) == {"size"}
+    table.loc[4, "size"] = "?"
+    table.to_csv("a.csv", index=False)
+    with pytest.raises(InputError, match=r'row 5 has "\?"'):
+        encoding(data, {"a": {"path": "a.csv"}}).plan()
+
+
+def test_radians_are_refused_with_a_period_in_degrees():
+    data = rng().standard_normal((200, 2)), {"run": RUNS, "angle": rng().uniform(0, np.pi, 200)}
+    with pytest.raises(InputError, match="radians"):
+        encoding(data, {"a": {"attributes": "angle", "period": 180}}).plan()
