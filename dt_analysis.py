@@ -2,12 +2,15 @@
 
 import copy
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from dt_core.errors import InputError, listing, log
+from dt_core.data.user_code import references
+from dt_core.errors import InputError, listing, located, log
 from dt_core.execution.scheduler import Progress, Run, Work, run_to_end
 from dt_core.execution.shards import Shard
 from dt_core.execution.store import STORE_FOLDER, Store
+from dt_core.files import file_digest
 from dt_core.job.reading import set_path
 from dt_core.job.schema import Settings, keys_for
 from dt_core.job.section import Section
@@ -90,6 +93,7 @@ class DTAnalysis(Section):
         identity = self.method.identity(plan)
         identity["loader"] = self.data.loader_digest()
         identity["model"] += self.model.code_digest()
+        identity["model"] += "".join(file_digest(Path(file)) for *_, (file, _) in references(plan.settings, ("step",)))
         with output.claim(self.method, plan, identity, shard) as store:
             result = yield from self._compute(plan, store, shard)
             if result:
@@ -123,6 +127,11 @@ class DTAnalysis(Section):
                 raise InputError(f"{name} must be a DT{name.title()}, not {type(getattr(self, name)).__name__}.")
         settings, method, model = self.settings(), self.model.method, self.model
         self.data.resolved()
+        code_files = model.code_files()
+        for holder, key, (file, name) in references(settings, ("step",)):
+            with located("analysis.steps"):
+                code_files.append(self.data.find(file).whole)
+            holder[key] = f"{code_files[-1]}:{name}"
         if self.output:
             self.data.keep_betas_in(self.output.folder.absolute() / STORE_FOLDER / ".betas")
         return AnalysisSpec(
@@ -131,7 +140,7 @@ class DTAnalysis(Section):
             data=self.data,
             model=keys_for(method, "model", model.settings()),
             custom=model.custom,
-            code_files=model.code_files(),
+            code_files=code_files,
             settings=keys_for(method, "analysis", settings),
             output=self.output.resolved() if self.output else None,
             file_types=self.output.file_types() if self.output else [],

@@ -23,7 +23,20 @@ from dt_core.job.section import Section
 from dt_core.steps.preparing import PREPARE_STEPS, lined_up, prepare
 
 # A loader's other arguments may pick other samples from the same files, but these do not.
-_SAME_ROWS = ("path", "images", "mask", "attributes", "axes", "times", "picks", "filter", "baseline", "tmin", "tmax")
+_SAME_ROWS: tuple[str, ...] = (
+    "path",
+    "images",
+    "mask",
+    "attributes",
+    "axes",
+    "times",
+    "picks",
+    "filter",
+    "baseline",
+    "tmin",
+    "tmax",
+)
+_SAME_ROWS += ("reference", "notch", "montage", "interpolate", "channels", "frequencies")
 
 
 class DTData(Section):
@@ -190,7 +203,9 @@ class DTData(Section):
                     partial(prepare, steps[:early], keep_given=not is_ours), said, atlases, self._betas_folder
                 )
             preparing = partial(prepare, steps[early:], keep_given=not is_ours, first=early)
-            self._reader = (state, Reader(origin, settings, tables, preparing, partial(lined_up, steps), reducing))
+            filters = any(step.filters for step in steps)
+            reader = Reader(origin, settings, tables, preparing, partial(lined_up, steps), reducing, filters=filters)
+            self._reader = (state, reader)
         return self._reader[1]
 
     def _find_files(self) -> tuple[Settings, Sources | Dataset, Found | None]:

@@ -2,12 +2,12 @@
 
 import inspect
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from dt_core.data.paths import find_inputs
-from dt_core.data.user_code import split_reference
+from dt_core.data.user_code import references
 from dt_core.errors import InputError, located
 from dt_core.files import file_digest
 from dt_core.job.schema import Settings, method_name, method_of_job
@@ -16,6 +16,7 @@ from dt_core.methods import method_named
 from dt_core.models.archive import read_description
 
 _CLASSIC_KEYS = ("classifier", "regressor")
+_CODE_KEYS = ("builder", "layer_type")
 
 
 class DTModel(Section):
@@ -38,7 +39,7 @@ class DTModel(Section):
 
     @staticmethod
     def load(path: str | Path, code: Iterable[str | Path] = ()) -> Any:
-        """A saved model. `code` lists the files that define any layers of your own.
+        """A saved model. `code` lists the files that define any layers or steps of your own.
 
         A decoder's `predict` takes unscaled samples × the shape that it was trained on, in the same unit.
         """
@@ -62,14 +63,14 @@ class DTModel(Section):
     def settings(self) -> Settings:
         """The validated keys, with defaults, and with the paths of the user's code made absolute."""
         settings = super().settings()
-        for holder, key, (file, name) in _references(settings):
+        for holder, key, (file, name) in references(settings, _CODE_KEYS):
             with located("model"):
                 holder[key] = f"{find_inputs(file, self._job_folder).whole}:{name}"
         return settings
 
     def code_files(self) -> list[str]:
         """The absolute paths of the user's own builders and layers."""
-        return sorted({file for *_, (file, _) in _references(self.settings())})
+        return sorted({file for *_, (file, _) in references(self.settings(), _CODE_KEYS)})
 
     def code_digest(self) -> str:
         """New each time for an object from a script, since nothing can tell whether it still does what it did."""
@@ -89,12 +90,3 @@ class DTModel(Section):
             return DTModel(clone(self.custom).set_params(**params))
         except ValueError as error:
             raise InputError(str(error)) from error
-
-
-def _references(settings: Settings) -> Iterator[tuple[Settings, str, tuple[str, str]]]:
-    """Every "file.py:name", with the object and key that hold it."""
-    for key, value in settings.items():
-        if key in ("builder", "layer_type") and isinstance(value, str) and (reference := split_reference(value)):
-            yield settings, key, reference
-        for inner in value if isinstance(value, list) else [value]:
-            yield from _references(inner) if isinstance(inner, dict) else ()

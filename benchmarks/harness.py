@@ -73,11 +73,13 @@ def analysis_of(samples: np.ndarray, attributes: dict, model: dict, settings: di
     return DTAnalysis(DTData(samples, attributes), DTModel(**model), **settings)
 
 
-def whole_command(samples: np.ndarray, attributes: dict, model: dict, settings: dict) -> tuple[float, float]:
+def whole_command(
+    samples: np.ndarray, attributes: dict, model: dict, settings: dict, **params: Any
+) -> tuple[float, float]:
     """Seconds and peak MB of `python delineate.py job.json`, from start-up to the last file."""
     with tempfile.TemporaryDirectory() as folder:
         np.savez(Path(folder, "data.npz"), samples=samples, **attributes)
-        data = {"loader_params": {"path": "data.npz", "sample_axis": 0}}
+        data = {"loader_params": {"path": "data.npz", "sample_axis": 0, **params}}
         Path(folder, "job.json").write_text(json.dumps({"data": data, "model": model, "analysis": settings}))
         return measured([sys.executable, str(ROOT / "delineate.py"), "job.json", "--quiet"], folder)
 

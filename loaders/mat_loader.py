@@ -21,9 +21,12 @@ def load_mat(
     axes: Sequence[str] | None = None,
     times: str | Sequence[float] | None = None,
     time_unit: str | None = None,
+    channels: str | Sequence[str] | None = None,
+    frequencies: str | Sequence[float] | None = None,
 ) -> Loaded:
     """`samples`, `attributes` and `times` name variables, with dots for a struct's fields."""
-    content = read_matlab(path, partial(wanted_names, samples, attributes, times))
+    along = {"times": times, "channels": channels, "frequencies": frequencies}
+    content = read_matlab(path, partial(wanted_names, samples, attributes, along))
     if samples is None and any(map(is_fieldtrip, content.values())):
         raise InputError('it holds a FieldTrip struct. Use "loader": "mne".')
     variables = dict(flatten(content))
@@ -32,7 +35,7 @@ def load_mat(
     if len(cosmo) == 1 and samples in (None, f"{cosmo[0]}samples", cosmo[0][:-1]):
         dataset = reduce(getitem, cosmo[0].split(".")[:-1], content)
         return _with_dimensions(_cosmo_dataset(variables, cosmo[0], attributes), dataset)
-    return arrange(variables, samples, attributes, sample_axis, axes, times, time_unit)
+    return arrange(variables, samples, attributes, sample_axis, axes, along, time_unit)
 
 
 def _cosmo_dataset(variables: Variables, prefix: str, attributes: str | Sequence[str] | None) -> Loaded:
@@ -41,7 +44,7 @@ def _cosmo_dataset(variables: Variables, prefix: str, attributes: str | Sequence
     names = [f"{prefix}sa.{name}" if f"sa.{name}" in fields else name for name in as_list(attributes)]
     if attributes is None:
         names = [prefix + name for name, value in fields.items() if name.startswith("sa.") and value.ndim == 1]
-    samples, described, axes = arrange(variables, f"{prefix}samples", names, 0, None, None)
+    samples, described, axes = arrange(variables, f"{prefix}samples", names, 0, None, {})
     if {"fa.i", "fa.j", "fa.k", "a.vol.mat", "a.vol.dim"} <= fields.keys():
         voxels = np.column_stack([fields[f"fa.{axis}"] for axis in "ijk"]).astype(int) - 1
         affine = fields["a.vol.mat"].astype(float)
@@ -65,4 +68,8 @@ def _with_dimensions(loaded: Loaded, dataset: dict[str, Any]) -> Loaded:
     samples[:, *places] = loaded[0]
     along = {label: np.ravel(values[label])[own] for label, own in zip(labels, used, strict=True)}
     names = [{"chan": "channel", "freq": "frequency"}.get(label, label) for label in labels]
-    return samples, loaded[1], {"names": names, "channels": along["chan"], "times": along.get("time")}
+    return (
+        samples,
+        loaded[1],
+        {"names": names, "channels": along["chan"], "times": along.get("time")} | {"frequencies": along.get("freq")},
+    )

@@ -11,10 +11,13 @@ import numpy as np
 import pandas as pd
 
 from dt_core.data.channels import channels_file, picked, set_types
+from dt_core.data.cleaning import Cleaning
 from dt_core.data.dataset import check_window
 from dt_core.data.edf import read_edf
 from dt_core.data.epoching import cut_epochs
-from dt_core.data.matlab import eeglab_trial_fields, fieldtrip_trials
+from dt_core.data.matlab import eeglab_event_fields, eeglab_header, eeglab_trial_fields, fieldtrip_trials
+from dt_core.data.sensors import recorded_positions
+from dt_core.data.windows import Windows
 from dt_core.errors import InputError, import_extra, listing, note
 from dt_core.machine import free_memory, require_memory
 from dt_core.names import TRIAL_COUNT
@@ -35,6 +38,11 @@ def load_mne(
     filter: Sequence[float | None] | None = None,
     baseline: Sequence[float | None] | str | None = "auto",
     reject: float | Mapping[str, float] | None = None,
+    reference: str | Sequence[str] | None = None,
+    notch: float | Sequence[float] | None = None,
+    montage: str | None = None,
+    interpolate: bool | Sequence[str] = False,
+    windows: Mapping[str, Any] | None = None,
 ) -> tuple[np.ndarray, pd.DataFrame, dict[str, Any]]:
     """Times are in seconds, `filter` is [low, high] in Hz, and `reject` is peak to peak in volts or tesla."""
     mne = import_extra("mne", "eeg")
@@ -43,17 +51,35 @@ def load_mne(
             raise InputError(f'"{name}" must be two values, such as [1, 30] or [null, 0], not {pair!r}.')
     if filter and (filter[0] or 0) >= (filter[1] or np.inf):
         raise InputError(f'"filter" is [low, high], with low below high; {filter} would remove that band.')
+    if windows is not None and (tmin, tmax) != (None, None):
+        raise InputError('"windows" takes the place of "tmin" and "tmax". Give one or the other.')
     name, stated = Path(path).name, channels_file(path)
+    cleaning, surroundings = Cleaning(reference, notch, montage, interpolate), None
+
+    def filtering(data: Any) -> None:
+        cleaning.remove_hum(data)
+        if filter:
+            data.filter(*filter, picks="all")
+
     with _passing_on_warnings(mne, name) as messages:
-        recording = _read(mne, path, stated)
+        recording, fields = _read(mne, path, stated)
         _refuse_truncation(recording, messages())
         set_types(recording, stated)
     with _passing_on_warnings(mne, name), _explaining_mne():
+        cleaning.place_sensors(recording)
+        if reference or interpolate:
+            n_times = len(recording.times) * (1 if isinstance(recording, mne.io.BaseRaw) else len(recording.events))
+            require_memory(16 * recording.info["nchan"] * n_times, "cleaning this recording")
+            cleaning.mend_and_rereference(recording, name)
         channels = picked(recording, picks, name)
+        sensors = recorded_positions(recording.info)[[recording.ch_names.index(own) for own in channels]]
         if isinstance(recording, mne.io.BaseRaw):
-            epochs = cut_epochs(recording, channels, events, tmin, tmax, filter)
+            window = (tmin, tmax) if windows is None else Windows.of(windows)
+            epochs, surroundings = cut_epochs(recording, channels, events, window, filtering, fields)
             if baseline == "auto" and epochs.tmin < 0:
                 baseline = (None, min(0, epochs.tmax))
+        elif windows is not None:
+            raise InputError('the file is in epochs already, and "windows" are cut from a continuous recording.')
         elif events is not None:
             raise InputError(
                 'the file is in epochs already. Choose among them with "select", and merge them with "recode".'
@@ -65,8 +91,7 @@ def load_mne(
             # Each of these copies the data, even if it has nothing to do.
             if channels != epochs.ch_names:
                 epochs.pick(channels)
-            if filter:
-                epochs.filter(*filter, picks="all")
+            filtering(epochs)
             if (tmin, tmax) != (None, None):
                 epochs.crop(tmin, tmax)
         if baseline not in (None, "auto"):
@@ -79,12 +104,27 @@ def load_mne(
             "times": epochs.times,
             "channels": epochs.ch_names,
             "channel_types": epochs.get_channel_types(),
+            "sensors": sensors if np.isfinite(sensors).any() else None,
+            "recordings": [surroundings()] if surroundings else [],
         }
         return samples, _attributes(epochs), axes
 
 
-def _read(mne: Any, path: str, channels: pd.DataFrame) -> Any:
-    """Epochs, or a continuous recording."""
+def _read(mne: Any, path: str, channels: pd.DataFrame) -> tuple[Any, pd.DataFrame | None]:
+    """Epochs, or a continuous recording with any fields of its events that MNE leaves out."""
+    if not path.lower().endswith(".set"):
+        return _read_other(mne, path, channels), None
+    if int((header := eeglab_header(path))["trials"]) <= 1:
+        return mne.io.read_raw_eeglab(path), eeglab_event_fields(header)
+    # MNE would name an epoch after all the events in it, the response included.
+    trials = eeglab_trial_fields(header)
+    markers = np.column_stack([np.arange(len(trials)), np.zeros(len(trials), int), np.ones(len(trials), int)])
+    epochs = mne.read_epochs_eeglab(path, events=markers, event_id={"epoch": 1})
+    epochs.metadata = trials
+    return epochs, None
+
+
+def _read_other(mne: Any, path: str, channels: pd.DataFrame) -> Any:
     name = path.lower().removesuffix(".gz")
     if name.endswith(".fif"):
         kind = "epochs" if name.endswith(("-epo.fif", "_epo.fif")) else mne.what(path)  # which reads it once more
@@ -94,15 +134,6 @@ def _read(mne: Any, path: str, channels: pd.DataFrame) -> Any:
             return mne.io.read_raw_fif(path)
         # A large file waits until its size is checked. Then it is read epoch by epoch, which is slower.
         return mne.read_epochs(path, preload=Path(path).stat().st_size < min(2**30, free_memory() / 8))
-    if name.endswith(".set"):
-        trials = eeglab_trial_fields(path)
-        if trials is None:
-            return mne.io.read_raw_eeglab(path)
-        # MNE would name an epoch after all the events in it, the response included.
-        markers = np.column_stack([np.arange(len(trials)), np.zeros(len(trials), int), np.ones(len(trials), int)])
-        epochs = mne.read_epochs_eeglab(path, events=markers, event_id={"epoch": 1})
-        epochs.metadata = trials
-        return epochs
     if name.endswith(".mat"):
         return fieldtrip_trials(path)
     if name.endswith((".edf", ".bdf")):

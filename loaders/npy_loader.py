@@ -18,15 +18,18 @@ def load_npy(
     axes: Sequence[str] | None = None,
     times: str | Sequence[float] | None = None,
     time_unit: str | None = None,
+    channels: str | Sequence[str] | None = None,
+    frequencies: str | Sequence[float] | None = None,
 ) -> Loaded:
     """`samples`, `attributes` and `times` name arrays in the file; `axes` names the axes of one sample."""
+    along = {"times": times, "channels": channels, "frequencies": frequencies}
     try:
         if not path.lower().endswith(".npz"):
             content = np.load(path, mmap_mode="r", allow_pickle=False)
             require_memory(content.nbytes, f"{shape_text(content.shape)} values")
-            return arrange({"samples": content}, "samples", attributes, sample_axis, axes, times, time_unit)
+            return arrange({"samples": content}, "samples", attributes, sample_axis, axes, along, time_unit)
         with Path(path).open("rb") as file, np.load(file, allow_pickle=False) as content:
-            wanted = wanted_names(samples, attributes, times, content.files)
+            wanted = wanted_names(samples, attributes, along, content.files)
             sizes = {entry.filename.removesuffix(".npy"): entry.file_size for entry in content.zip.infolist()}
             require_memory(sum(sizes[name] for name in wanted), listing(wanted, 5))
             variables = {name: content[name] for name in wanted}
@@ -39,4 +42,4 @@ def load_npy(
         if "pickled" in str(error):
             raise InputError("this is not a NumPy file. Save it with numpy.save or numpy.savez.") from error
         raise
-    return arrange(variables, samples, attributes, sample_axis, axes, times, time_unit)
+    return arrange(variables, samples, attributes, sample_axis, axes, along, time_unit)

@@ -74,6 +74,9 @@ METHODS = {
 }
 FITTED = {
     "align": (fitted("align", on="item", by="side"), "Procrustes"),
+    "csp": (fitted("csp", components=3), "common spatial patterns"),
+    "tangent_space": (fitted("tangent_space"), "tangent vectors"),
+    "xdawn": (fitted("xdawn"), "xDAWN"),
     "harmonize": (fitted("harmonize", by="side"), "ComBat"),
     "localize": (fitted("localize", above={"category": "b"}, k=5), "a localiser"),
     "impute": (fitted("impute"), "imputing"),
@@ -89,8 +92,11 @@ PREPARED = {
     "connectivity": (decoding() | {"data": RESTING}, "Fisher-transformed"),
     "crop": (prepared("crop", tmin=0.1), "cropped"),
     "demean": (prepared("demean"), "centred"),
-    "detrend": (prepared("detrend"), "detrended"),
+    "detrend": (prepared("detrend", along="samples"), "detrended"),
     "epochs": (of_runs("epochs", tmax=6), "epochs from 0 to 6 s"),
+    "filter_bank": (prepared("filter_bank", bands={"slow": [0, 2], "fast": [2, 4]}), "slow 0 to 2 Hz"),
+    "power": (prepared("power"), "Welch"),
+    "time_frequency": (prepared("time_frequency", frequencies=[2, 4]), "Morlet"),
     "glm": (of_runs("glm", per="trial", conditions="category"), "a beta per trial"),
     "smooth": (of_runs("smooth", fwhm_mm=1), "1 mm FWHM"),
     "recode": (prepared("recode", attribute="category", into={"z": ["a"]}), "category"),
@@ -111,6 +117,7 @@ def write_data(disturbed=False):
     rng = np.random.default_rng(0)
     labels = np.concatenate([rng.permutation(16) % 2 for _ in range(4)])
     samples = rng.standard_normal((64, 3, 8)) + 0.5 * labels[:, None, None]
+    samples[:, 0] *= 1 + labels[:, None]
     columns = {"run": np.arange(64) // 16, "age": rng.uniform(20, 60, 64), "times": np.arange(8) / 10}
     columns["side"] = np.arange(64) % 2
     columns["item"] = 2 * labels + np.arange(64) // 2 % 2

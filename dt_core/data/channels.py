@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dt_core.data.bids import sidecars
+from dt_core.data.sensors import channel_named
 from dt_core.data.tables import read_table
 from dt_core.errors import InputError, import_extra, listing, located, note
 
@@ -56,8 +57,10 @@ def set_types(recording: Any, stated: pd.DataFrame) -> None:
 def picked(recording: Any, picks: str | Sequence[str] | None, file_name: str) -> list[str]:
     """By names or types. Channels marked bad, and MEG's reference sensors, are left out unless they are asked for."""
     wanted = [picks] if isinstance(picks, str) else list(picks or ["data"])
-    if set(wanted) <= set(recording.ch_names):
-        return wanted
+    named = [channel_named(str(name), recording.ch_names) for name in wanted]
+    are_types = set(wanted) <= {"data", *recording.get_channel_types()} - set(recording.ch_names)
+    if all(named) and not are_types:
+        return [str(name) for name in named]
     try:
         stand_in = import_extra("mne", "eeg").EvokedArray(np.zeros((recording.info["nchan"], 1)), recording.info)
         stand_in.pick(picks or "data", exclude="bads")  # `pick` works in place, and a copy would be large

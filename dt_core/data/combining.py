@@ -63,7 +63,11 @@ def _stacked_attributes(datasets: Sequence[Dataset]) -> pd.DataFrame:
 def axes_difference(one: Axes, other: Axes, *, where_both_say: bool = False) -> str:
     """What keeps them from being lined up. With `where_both_say`, order and extra columns do not."""
     if where_both_say:
-        said = [key for key in ("times", "grid", "affine") if all(vars(axes)[key] is not None for axes in (one, other))]
+        said = [
+            key
+            for key in ("times", "frequencies", "grid", "affine")
+            if all(vars(axes)[key] is not None for axes in (one, other))
+        ]
         one, other = one.only(said), other.only(said)
     if one.names != other.names:
         return "axes"
@@ -74,6 +78,8 @@ def axes_difference(one: Axes, other: Axes, *, where_both_say: bool = False) -> 
             f"{len(t)} from {t[0]:g} to {t[-1]:g} s" if t is not None else "none" for t in (one.times, other.times)
         )
         return f"time points ({', and '.join(spans)})"
+    if not _are_close(one.frequencies, other.frequencies, 1e-6):
+        return "frequencies"
     if set(one.features or ()) != set(other.features or ()):
         return f"columns ({listing(sorted(set(one.features or ()) ^ set(other.features or ())), 5)})"
     return ""

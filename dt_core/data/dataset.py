@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dt_core.data.recording import Recording
 from dt_core.errors import InputError, listing, require_known, shape_text
 from dt_core.names import match_name
+
+ALONG = {"time": ("times",), "channel": ("channels", "channel_types", "sensors"), "frequency": ("frequencies", "bands")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +24,9 @@ class Axes:
     times: np.ndarray | None = None  # seconds, along the axis named "time"
     channels: tuple[str, ...] | None = None  # along the axis named "channel"
     channel_types: tuple[str, ...] | None = None
+    sensors: np.ndarray | None = None  # channels × 3, in metres from between the ears; NaN where it is unknown
+    frequencies: np.ndarray | None = None  # Hz, along the axis named "frequency"
+    bands: tuple[str, ...] | None = None  # their names, if they are the centres of bands
     features: tuple[str, ...] | None = None  # a table's column names
     voxels: np.ndarray | None = None  # features × 3: each one's indices in `grid`
     grid: tuple[int, ...] | None = None  # the image's shape
@@ -45,19 +51,27 @@ class Axes:
         """For some of the features that `feature_labels` lists."""
         taken: dict[str, Any] = {
             name: values[places] if isinstance(values, np.ndarray) else tuple(values[place] for place in places)
-            for name in ("channels", "channel_types", "features", "voxels", "structures", "vertices")
+            for name in ("channels", "channel_types", "sensors", "features", "voxels", "structures", "vertices")
             if (values := getattr(self, name)) is not None
         }
         return replace(self, **taken)
 
     def digest(self) -> str:
-        """Of all that it says, but for the events, which are digested with the samples."""
-        said = {key: value for key, value in vars(self).items() if value is not None and key != "events"}
+        """Of all that it says. Events are digested with the samples, and sensors with the maps that use them."""
+        said = {
+            key: value for key, value in vars(self).items() if value is not None and key not in ("events", "sensors")
+        }
         plain = {key: value.tobytes().hex() if isinstance(value, np.ndarray) else value for key, value in said.items()}
         return hashlib.sha256(repr(plain).encode()).hexdigest()
 
     def only(self, keys: Iterable[str]) -> Axes:
         return Axes(**{key: getattr(self, key) for key in keys})
+
+    def without(self, name: str) -> Axes:
+        """After that axis was summed up or squeezed out."""
+        names = tuple(own for own in self.names or () if own != name)
+        gone: dict[str, Any] = dict.fromkeys(ALONG.get(name, ()))
+        return replace(self, names=names or None, **gone)
 
     def position(self, name: str) -> int | None:
         """Which of a sample's axes has this name."""
@@ -103,6 +117,7 @@ class Dataset:
     runs: tuple[RunTables, ...] = ()  # in the order of the rows, until files are joined
     modelled_within: tuple[str, ...] = ()  # after a model of each run: the attributes that tell runs apart
     design: pd.DataFrame | None = None  # the regressors of that model, for the first run
+    recordings: tuple[Recording, ...] = ()  # that the epochs were cut from, for a step that filters
 
     def take(self, keep: np.ndarray) -> Dataset:
         """The samples where `keep` is true; a view when they are adjacent."""
@@ -139,10 +154,11 @@ def make_dataset(samples: Any, attributes: Any = None, axes: Any = None) -> Data
     """Check and tidy what a loader returned or a script passed."""
     if isinstance(samples, pd.DataFrame) and axes is None:
         axes = Axes(features=tuple(map(str, samples.columns)))
-    array, runs = _sample_array(samples), ()
+    array, beside = _sample_array(samples), dict[str, Any]()
     if isinstance(axes, Mapping):
-        runs, axes = tuple(axes.get("runs", ())), {key: value for key, value in axes.items() if key != "runs"}
-    return Dataset(array, attribute_table(attributes, array.shape), checked_axes(axes, array.shape[1:]), runs=runs)
+        axes = dict(axes)
+        beside = {key: tuple(axes.pop(key, ())) for key in ("runs", "recordings")}
+    return Dataset(array, attribute_table(attributes, array.shape), checked_axes(axes, array.shape[1:]), **beside)
 
 
 def _sample_array(samples: Any) -> np.ndarray:
@@ -217,7 +233,7 @@ def _tidy_value(value: Any) -> Any:
 
 
 _AXES_TYPES: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("times", "affine"), partial(np.asarray, dtype=float)),
+    **dict.fromkeys(("times", "affine", "sensors", "frequencies"), partial(np.asarray, dtype=float)),
     **dict.fromkeys(("voxels", "vertices"), partial(np.asarray, dtype=int)),
     **dict.fromkeys(("grid", "form_codes"), lambda numbers: tuple(map(int, numbers))),
     "tr": float,
@@ -243,12 +259,16 @@ def checked_axes(given: Any, shape: tuple[int, ...]) -> Axes:
         )
     if axes.events is not None and (shape != (1,) or "time" not in axes.events):
         raise InputError('with "events", which need a "time" column, each sample is one number: its own time.')
-    for name, values in (("time", axes.times), ("channel", axes.channels), ("channel", axes.channel_types)):
-        position = axes.position(name)
+    for name, key in ((name, key) for name, keys in ALONG.items() for key in keys):
+        position, values, what = (
+            axes.position(name),
+            getattr(axes, key),
+            key.removesuffix("_types").removesuffix("s") + "s",
+        )
         if values is not None and position is None:
-            raise InputError(f'{name}s are given, but no axis is named "{name}". Name the axes too.')
+            raise InputError(f'{what} are given, but no axis is named "{name}". Name the axes too.')
         if values is not None and position is not None and len(values) != shape[position]:
-            raise InputError(f"{len(values)} {name}s are given, but the {name} axis has {shape[position]}.")
+            raise InputError(f"{len(values)} {what} are given, but the {name} axis has {shape[position]}.")
     if axes.voxels is not None and (axes.voxels.shape != (*shape, 3) or axes.grid is None or axes.affine is None):
         raise InputError('"voxels" needs three indices for each feature, and "grid" and "affine" with it.')
     return axes

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +10,16 @@ import numpy as np
 import pandas as pd
 
 from dt_core.data.events import read_events
+from dt_core.data.recording import Recording
 from dt_core.data.selection import ordered_values, value_key
 from dt_core.data.sources import names_a_table
 from dt_core.data.triggers import trigger_events
-from dt_core.errors import InputError, counted, note, unknown
+from dt_core.data.windows import Windows
+from dt_core.errors import InputError, counted, import_extra, note, unknown
 from dt_core.machine import require_memory
 from dt_core.names import TRIAL_COUNT
 
-_DEFAULT_TMIN, _DEFAULT_TMAX = -0.2, 0.8
+_DEFAULT_WINDOW, _LONG_SPAN = (-0.2, 0.8), 10
 _SPLICE = re.compile(r"((edge|bad) )?boundary|new segment/.*|bad_acq_skip|-99", re.I)
 _BAD = re.compile(r"(?i:bad)(?![a-z]).*")  # but not a badger
 _COMMENT = "Comment/"
@@ -27,16 +29,25 @@ def cut_epochs(
     raw: Any,
     channels: list[str],
     events: Any,
-    tmin: float | None,
-    tmax: float | None,
-    band: Sequence[float | None] | None,
-) -> Any:
-    """The epochs' metadata has `event` and `epoch`, and the columns of an events file."""
+    window: tuple[float | None, float | None] | Windows,
+    filtering: Callable[[Any], None],
+    fields: pd.DataFrame | None = None,
+) -> tuple[Any, Callable[[], Recording]]:
+    """The epochs' metadata has `event` and `epoch`, and the columns of an events file or of the markers' `fields`.
+
+    Also what lies round the epochs that are left when it is asked for.
+    """
     import mne
 
     name, rate = Path(raw.filenames[0] or "recording").name, raw.info["sfreq"]
-    table, spans = _events_and_bad_spans(raw, events)
-    tmin, tmax = _DEFAULT_TMIN if tmin is None else tmin, _DEFAULT_TMAX if tmax is None else tmax
+    table, spans = _events_and_bad_spans(raw, events, fields)
+    if isinstance(window, Windows):
+        table = window.over(table, raw, name, were_chosen=events is not None)
+        tmin, tmax = 0.0, (window.length(rate) - 1) / rate
+    else:
+        tmin, tmax = (usual if own is None else own for own, usual in zip(window, _DEFAULT_WINDOW, strict=True))
+        _check_markers(raw, table, tmax - tmin)
+        table = table.drop(columns=["_next"] if names_a_table(events) else ["_next", "duration"])
     is_projected = not all(projector["active"] for projector in raw.info["projs"])
     n_loaded = raw.info["nchan"] if is_projected else len(channels)
     n_values = n_loaded * raw.n_times + 1.5 * len(channels) * len(table) * (tmax - tmin) * rate
@@ -52,8 +63,7 @@ def cut_epochs(
     with warnings.catch_warnings(action="ignore"):  # of spans that run past the end
         splices = mne.Annotations(starts[is_splice], durations[is_splice], ["EDGE"] * is_splice.sum())
         raw.set_annotations(mne.Annotations(starts, durations, ["BAD"] * len(starts)) + splices)
-    if band:
-        raw.filter(*band, picks="all")
+    filtering(raw)
     moments, shared = np.unique(table.pop("_sample"), return_inverse=True)
     markers = np.column_stack([moments, np.zeros(len(moments), int), np.ones(len(moments), int)])
     with warnings.catch_warnings(action="ignore"):  # that all were dropped, which is said below
@@ -74,10 +84,32 @@ def cut_epochs(
         note(f"{name}: {counted(len(table) - len(moments), 'event')} happened at the same moment as another.")
         epochs = epochs[np.searchsorted(epochs.selection, shared[is_kept])]
     epochs.metadata = table[is_kept]
-    return epochs
+    edges = np.rint(np.r_[starts, starts + durations] * rate).astype(int)
+    breaks = np.unique(np.r_[0, edges.clip(0, raw.n_times), raw.n_times])
+
+    def surroundings() -> Recording:
+        firsts = epochs.events[:, 0] - raw.first_samp + round(epochs.tmin * rate)
+        return Recording(lambda names: raw.get_data(list(names)), epochs.times, firsts, breaks)
+
+    return epochs, surroundings
 
 
-def _events_and_bad_spans(raw: Any, events: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _check_markers(raw: Any, table: pd.DataFrame, seconds: float) -> None:
+    if table.empty:
+        raise InputError(
+            f"it holds a continuous recording ({raw.info['nchan']} channels, {raw.times[-1]:.1f} s) with no events. "
+            'Give "events" the path of a table of onsets, or cut it into "windows".'
+        )
+    usual = pd.to_numeric(table.get("duration", pd.Series([0])), errors="coerce").median()
+    if usual >= max(_LONG_SPAN, 3 * seconds):
+        note(
+            f"The events last about {usual:g} s, but each gives only one epoch, of {seconds:g} s. To use the whole of "
+            f'each, replace "tmin" and "tmax" by "windows": {{"seconds": {min(usual, 30):g}}}.',
+            is_warning=True,
+        )
+
+
+def _events_and_bad_spans(raw: Any, events: Any, fields: pd.DataFrame | None) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Events in order of time, with their numbers. An annotation that the job asks for is always an event."""
     names = {} if events is None or names_a_table(events) else _new_names(events)
     notes = raw.annotations
@@ -93,10 +125,22 @@ def _events_and_bad_spans(raw: Any, events: Any) -> tuple[pd.DataFrame, pd.DataF
         spans = pd.concat([spans, table[is_bad].reindex(columns=spans.columns).fillna({"duration": 0})])
         table = table[~is_bad]
     else:
-        table = _markers(raw, marks[~is_bad].drop(columns="duration"), names)
+        table = _markers(raw, _with_fields(marks[~is_bad], fields), names)
+    moments = table["_sample"] if names_a_table(events) else np.r_[marks["_sample"], table["_sample"]]
+    moments = np.unique(np.r_[moments, raw.first_samp + raw.n_times])
+    table = table.assign(_next=moments[np.searchsorted(moments, table["_sample"], "right").clip(max=len(moments) - 1)])
     table = table if "epoch" in table else table.assign(epoch=np.arange(len(table)), **{TRIAL_COUNT: len(table)})
     table = table.dropna(subset="_sample").astype({"_sample": int}).sort_values("_sample", kind="stable")
     return table, spans.dropna(subset="_sample").astype({"_sample": int, "duration": float})
+
+
+def _with_fields(marks: pd.DataFrame, fields: pd.DataFrame | None) -> pd.DataFrame:
+    if fields is None:
+        return marks
+    keys = ["_sample", "_type"]
+    fields = fields.assign(_type=fields["type"].map(value_key)).drop_duplicates(keys)
+    fields = fields.drop(columns=["type", "event", "duration"], errors="ignore")
+    return marks.assign(_type=marks["event"].map(value_key)).merge(fields, "left", keys).drop(columns="_type")
 
 
 def _marks_bad_data(table: pd.DataFrame, raw: Any) -> pd.Series:
@@ -107,7 +151,11 @@ def _marks_bad_data(table: pd.DataFrame, raw: Any) -> pd.Series:
 
 
 def _from_file(raw: Any, path: str) -> pd.DataFrame:
-    table = read_events(path).drop_duplicates()
+    if path.lower().endswith(".edf"):  # a hypnogram
+        notes = import_extra("mne", "eeg").read_annotations(path)
+        table = pd.DataFrame({"onset": notes.onset, "duration": notes.duration, "event": notes.description.tolist()})
+    else:
+        table = read_events(path).drop_duplicates()
     columns = [table[name] for name in ("event", "trial_type", "value") if name in table and table[name].notna().any()]
     samples = raw.first_samp + np.rint(table["onset"] * raw.info["sfreq"])
     return table.assign(event=columns[0] if columns else "event", _sample=samples)
@@ -124,19 +172,14 @@ def _markers(raw: Any, annotations: pd.DataFrame, names: dict[str, Any]) -> pd.D
         }
         if missing := sorted(names.keys() - set(keys)):
             raise unknown("event", missing[0], ordered_values(keys))
-        table = table.assign(event=keys.map(names)).dropna()
+        table = table.assign(event=keys.map(names)).dropna(subset="event")
     else:
         is_comment = annotations["event"].astype(str).str.startswith(_COMMENT)
         if len(triggers) or not is_comment.all():
             annotations = annotations[~is_comment]
         near = np.add.outer(annotations["_sample"].to_numpy(), [-1, 0, 1])
         table = pd.concat([annotations, triggers[~triggers["_sample"].isin(near.ravel())]])
-    if table.empty:
-        raise InputError(
-            f"it holds a continuous recording ({raw.info['nchan']} channels, {raw.times[-1]:.1f} s) with no events. "
-            'Give "events" the path of a table of onsets.'
-        )
-    return table.sort_values("_sample", kind="stable").drop_duplicates(ignore_index=True)
+    return table.sort_values("_sample", kind="stable").drop_duplicates(["_sample", "event"], ignore_index=True)
 
 
 def _triggers(raw: Any) -> tuple[pd.DataFrame, int]:

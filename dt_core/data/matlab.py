@@ -43,17 +43,35 @@ def is_fieldtrip(value: Any) -> bool:
     return isinstance(value, Mapping) and {"trial", "time", "label"} <= value.keys()
 
 
-def eeglab_trial_fields(path: str) -> pd.DataFrame | None:
-    """For each epoch, the fields of the event at its time 0. None for a continuous recording."""
+def eeglab_header(path: str) -> Mapping[str, Any]:
     header = ("EEG", "event", "urevent", "trials", "pnts", "xmin", "srate")
     content = read_matlab(path, lambda names: [name for name in names if name in header])
-    eeg = content.get("EEG", content)
-    n_trials = int(eeg["trials"])
-    if n_trials <= 1:
+    return content.get("EEG", content)
+
+
+def _eeglab_events(eeg: Mapping[str, Any]) -> pd.DataFrame:
+    is_single = np.ndim(eeg["event"]["latency"]) == 0
+    return pd.DataFrame(
+        {name: pd.Series([own] if is_single else list(own), dtype=object) for name, own in eeg["event"].items()}
+    )
+
+
+def eeglab_event_fields(eeg: Mapping[str, Any]) -> pd.DataFrame | None:
+    """Of a continuous recording: each event's `_sample`, and the fields that any event has a value in."""
+    if not isinstance(eeg.get("event"), Mapping) or not {"latency", "type"} <= eeg["event"].keys():
         return None
+    events = _eeglab_events(eeg).map(_only_value)
+    samples = np.rint(pd.to_numeric(events["latency"], errors="coerce") - 1)
+    own = [name for name in events if name not in _EEGLAB_BOOKKEEPING and not name.startswith("bv")]
+    return events[own].dropna(axis=1, how="all").assign(_sample=samples)
+
+
+def eeglab_trial_fields(eeg: Mapping[str, Any]) -> pd.DataFrame:
+    """For each epoch, the fields of the event at its time 0."""
+    n_trials = int(eeg["trials"])
     if not isinstance(eeg.get("event"), Mapping) or "epoch" not in eeg["event"]:
         return pd.DataFrame(index=range(n_trials))
-    events = pd.DataFrame({name: pd.Series(list(values), dtype=object) for name, values in eeg["event"].items()})
+    events = _eeglab_events(eeg)
     epoch = events["epoch"].astype(int) - 1
     offset = (events["latency"].astype(float) - 1 - epoch * eeg["pnts"] + eeg["xmin"] * eeg["srate"]).abs()
     locked = events.loc[offset.groupby(epoch).idxmin()].set_axis(np.unique(epoch)).reindex(range(n_trials))

@@ -39,7 +39,7 @@ class Reader:
     """`prepare` is given what was read, and the attributes that tell one recording from another.
 
     `line_up` is given each file's data, before they are joined. `reduction`, if any, makes each file's runs into
-    samples as soon as it is read.
+    samples as soon as it is read. If a step `filters`, continuous recordings are kept until it is done.
     """
 
     def __init__(
@@ -50,9 +50,11 @@ class Reader:
         prepare: Callable[[Dataset, list[str]], Dataset],
         line_up: Callable[[list[Dataset]], list[Dataset]],
         reduction: Reduction | None,
+        *,
+        filters: bool,
     ) -> None:
         self._origin, self._settings, self._tables, self._prepare = origin, settings, tables, prepare
-        self._line_up, self._reduction = line_up, reduction
+        self._line_up, self._reduction, self._filters = line_up, reduction, filters
         self.design: pd.DataFrame | None = None
         self.events: dict[int, pd.DataFrame] = {}  # of runs that were not reduced, by their first row
         self.label_notes: set[str] = set()
@@ -214,6 +216,8 @@ class Reader:
         dataset = replace(dataset, files=SourceFiles(tuple(names), tuple(first_rows)), of_events=of_events)
         if all(each.runs for each in datasets):
             dataset = replace(dataset, runs=tuple(run for each in datasets for run in each.runs))
+        if all(each.recordings for each in datasets):
+            dataset = replace(dataset, recordings=tuple(own for each in datasets for own in each.recordings))
         if self._reduction:
             within = tuple(
                 name for name in dict.fromkeys([*sources[0].fields, "source_file"]) if name in dataset.attributes
@@ -252,7 +256,7 @@ class Reader:
         dataset = origin.load(source)
         if any(run.confounds.size for run in dataset.runs):
             raise InputError('data.loader_params: "confounds" are used only by a glm, epochs or connectivity step.')
-        return dataset
+        return dataset if self._filters else replace(dataset, recordings=())
 
     def before_select(self, *, read_only: bool = False) -> pd.DataFrame:
         """The attributes of all that has been read, and the fields of the files that were not opened."""

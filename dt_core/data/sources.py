@@ -9,6 +9,7 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any
 
+from dt_core.data.cleaning import names_a_montage_file
 from dt_core.data.dataset import Dataset
 from dt_core.data.loading import Loader, find_loader, loader_for
 from dt_core.data.paths import Found, find_inputs, has_fields, look_for
@@ -136,12 +137,16 @@ def _with_files(value: Any, key: str, built_in: bool, job_folder: Path) -> Any:
         plausible = key in _PATH_PARAMETERS or "." in value or "/" in value
         found = look_for(value, job_folder) if plausible and ("*" not in value or has_fields(value)) else None
         return found or value
+    if key == "montage" and names_a_montage_file(value):
+        return find_inputs(value, job_folder)
     is_event_name = key == "events" and not names_a_table(value)
     return find_inputs(value, job_folder) if key in _PATH_PARAMETERS and not is_event_name else value
 
 
 def names_a_table(text: object) -> bool:
-    return isinstance(text, str) and re.search(r"\.(tsv|csv|txt|xlsx?|ods)(\.(gz|bz2|xz))?$", text, re.I) is not None
+    return (
+        isinstance(text, str) and re.search(r"\.(tsv|csv|txt|xlsx?|ods|edf)(\.(gz|bz2|xz))?$", text, re.I) is not None
+    )
 
 
 def _absolute(value: Any) -> Any:

@@ -4,11 +4,13 @@ import hashlib
 import importlib.util
 import inspect
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from dt_core.errors import InputError, located, unknown
+from dt_core.job.schema import Settings
 from dt_core.shipped import shipped_folder
 
 
@@ -16,6 +18,15 @@ def split_reference(text: str) -> tuple[str, str] | None:
     """The two parts of "file.py:name"."""
     file, colon, name = text.rpartition(":")
     return (file, name) if colon and file.endswith(".py") else None
+
+
+def references(settings: Settings, keys: tuple[str, ...]) -> Iterator[tuple[Settings, str, tuple[str, str]]]:
+    """Every "file.py:name" under those keys, with the object and key that hold it."""
+    for key, value in settings.items():
+        if key in keys and isinstance(value, str) and (reference := split_reference(value)):
+            yield settings, key, reference
+        for inner in value if isinstance(value, list) else [value]:
+            yield from references(inner, keys) if isinstance(inner, dict) else ()
 
 
 def import_file(file: Path) -> ModuleType:

@@ -12,16 +12,17 @@ from dt_core.names import as_list, match_name
 
 Loaded = tuple[np.ndarray, dict[str, Any], dict[str, Any]]
 Variables = Mapping[str, np.ndarray]
+Along = Mapping[str, Any]  # times, channels and frequencies: each a variable's name, its values, or None
 
 _DESCRIBES_AN_AXIS = re.compile(r"t|times?|time_?points|freqs?|frequencies|ch(an(nel)?)?s?(_?names)?", re.I)
 
 
 def wanted_names(
-    samples: str | list[str] | None, attributes: str | Sequence[str] | None, times: Any, present: Sequence[str]
+    samples: str | list[str] | None, attributes: str | Sequence[str] | None, along: Along, present: Sequence[str]
 ) -> list[str]:
     """Which of a file's top-level variables to read: all, if a name must be inferred or is not there."""
     if samples is not None and attributes is not None:
-        names = [*as_list(samples), *as_list(attributes), *([times] if isinstance(times, str) else [])]
+        names = [*as_list(samples), *as_list(attributes), *(own for own in along.values() if isinstance(own, str))]
         top_level = {str(name).split(".")[0] for name in names}
         if top_level.issubset(present):
             return [name for name in present if name in top_level]
@@ -62,12 +63,16 @@ def arrange(
     attributes: str | Sequence[str] | None,
     sample_axis: int | None,
     axes: Sequence[str] | None,
-    times: str | Sequence[float] | None,
+    along: Along,
     time_unit: str | None = None,
 ) -> Loaded:
     """A loader's result from named arrays. Names left out are inferred when only one reading fits."""
-    time_points = variables[_find(times, variables)].ravel() if isinstance(times, str) else times
-    described = {"names": as_list(axes) or None, "times": _in_seconds(time_points, time_unit)}
+    found = {
+        key: variables[_find(own, variables)].ravel() if isinstance(own, str) else own
+        for key, own in along.items()
+        if own is not None
+    }
+    described = found | {"names": as_list(axes) or None, "times": _in_seconds(found.get("times"), time_unit)}
     if isinstance(samples, list):
         return *_one_variable_per_class(variables, samples, sample_axis), described
     named = {name: variables[_find(name, variables)] for name in as_list(attributes)}
@@ -78,7 +83,7 @@ def arrange(
     if sample_axis is None and not named and is_connectivity(array):
         edges = as_one_sample(array)
         return edges.to_numpy(), {}, {"features": list(edges.columns)}
-    vectors = named if attributes is not None else _possible_attributes(variables, array, times)
+    vectors = named if attributes is not None else _possible_attributes(variables, array, along)
     if sample_axis is None:
         sample_axis = _only_sample_axis(array.shape, vectors, inferring=attributes is None)
     elif not isinstance(sample_axis, int) or not -array.ndim <= sample_axis < array.ndim:
@@ -158,11 +163,11 @@ def _only_sample_array(variables: Variables, attributes: Variables) -> str:
     raise InputError(f'the samples {problem}. Name them with "samples" in loader_params. {contents(variables)}')
 
 
-def _possible_attributes(variables: Variables, samples: np.ndarray, times: Any) -> dict[str, np.ndarray]:
+def _possible_attributes(variables: Variables, samples: np.ndarray, along: Along) -> dict[str, np.ndarray]:
     return {
         name: array
         for name, array in variables.items()
-        if _is_vector(array) and array is not samples and not (isinstance(times, str) and name == times)
+        if _is_vector(array) and array is not samples and name not in map(str, along.values())
     }
 
 

@@ -239,8 +239,10 @@ def rules_for(key: str, chosen: Settings) -> Settings:
     table = all_choices().get(key)
     if not isinstance(table, Choices):
         return {}
-    kind = table.kinds.get(str(chosen.get(table.key)))
-    return {table.key: {"enum": list(table.kinds)}} | (kind.keys if kind else {})
+    kind = table.kind_named(name := str(chosen.get(table.key)))
+    return {table.key: {"enum": list(dict.fromkeys([*table.kinds, *([name] if kind else [])]))}} | (
+        kind.keys if kind else {}
+    )
 
 
 def _help(rule: Settings) -> None:

@@ -36,8 +36,9 @@ class Choice:
 class Choices[Kind: Choice]:
     """The table of every named subclass of `base` in a package. A job gives the name under `key`."""
 
-    def __init__(self, package: str, base: Any, key: str) -> None:
-        self._package, self._base, self.key = package, base, key
+    def __init__(self, package: str, base: Any, key: str, of_own_code: str = "") -> None:
+        """`of_own_code` is the class that stands for any "file.py:Name". It gets that name among its keys."""
+        self._package, self._base, self.key, self._of_own_code = package, base, key, of_own_code
         self._checked = lru_cache(maxsize=256)(self._check)
 
     @cached_property
@@ -56,24 +57,28 @@ class Choices[Kind: Choice]:
 
     def unchecked(self, spec: Settings) -> Kind:
         """For describing a job that has run, in which "tuned" may stand for a value."""
-        return _filled(self.kinds[spec[self.key]], {key: spec[key] for key in spec if key not in (self.key, "comment")})
+        return self._chosen(spec[self.key], {key: spec[key] for key in spec if key not in (self.key, "comment")})
+
+    def kind_named(self, name: str) -> type[Kind] | None:
+        return pkgutil.resolve_name(self._of_own_code) if self._of_own_code and ".py:" in name else self.kinds.get(name)
+
+    def _chosen(self, name: str, settings: Settings) -> Kind:
+        kind = self.kind_named(name)
+        assert kind
+        defaults = {key: rule["default"] for key, rule in kind.keys.items() if "default" in rule}
+        return kind(defaults | settings | ({} if name in self.kinds else {self.key: name}))
 
     def _check(self, text: str, place: str) -> Kind:
         settings = json.loads(text)
         settings.pop("comment", None)
         name = settings.pop(self.key)
         with located(place):
-            if name not in self.kinds:
+            if not (kind := self.kind_named(name)):
                 raise unknown(self.key, name, self.kinds)
-            kind = self.kinds[name]
             require_known(f"{name} key", settings, kind.keys)
             if missing := [key for key in kind.required if key not in settings]:
                 raise InputError(f'{name} needs "{missing[0]}".')
             if kind.one_of and len(settings.keys() & kind.one_of) != 1:
                 raise InputError(f"{name} needs {' or '.join(map(json.dumps, kind.one_of))}, but not both.")
         validate_against(settings, {"properties": kind.keys}, place)
-        return _filled(kind, settings)
-
-
-def _filled[Kind: Choice](kind: type[Kind], settings: Settings) -> Kind:
-    return kind({key: rule["default"] for key, rule in kind.keys.items() if "default" in rule} | settings)
+        return self._chosen(name, settings)

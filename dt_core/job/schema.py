@@ -41,6 +41,8 @@ def job_schema() -> Settings:
     model["backend"]["enum"] = of_all_methods("backends")
     analysis["metric"]["enum"] = of_all_methods("metrics")
     output["output_file_types"]["items"]["enum"] += of_all_methods("outputs") + of_all_methods("outputs_on_request")
+    steps = {"prepare": schema["$defs"]["data"]["properties"]["prepare"], "steps": analysis["steps"]}
+    schema["properties"]["models"]["additionalProperties"] = schema["$defs"]["model"] | {"properties": model | steps}
     return schema
 
 

@@ -3,6 +3,7 @@
 import copy
 import json
 import math
+import re
 from collections.abc import Iterator
 from itertools import product
 from typing import Any
@@ -28,12 +29,16 @@ def variants(job: Settings) -> Iterator[tuple[str, Settings]]:
     models = job.get("models", {"": job.get("model")})
     shared = {key: value for key, value in job.items() if key not in ("models", "sweep")}
     for name, model in models.items():
-        own = {**shared, "model": model, "analysis": dict(job["analysis"])}
+        own = {**shared, "model": model and dict(model), "analysis": dict(job["analysis"])}
+        before = len(own["analysis"].get("steps", ()))
+        for section, key in (("data", "prepare"), ("analysis", "steps")) if name else ():
+            if steps := own["model"].pop(key, None):
+                own[section] = own[section] | {key: [*own[section].get(key, ()), *steps]}
         with located("analysis.tune"):
-            if tune := _for_model(own["analysis"].pop("tune", {}), name, models):
+            if tune := _for_model(own["analysis"].pop("tune", {}), name, models, before):
                 own["analysis"]["tune"] = tune
         with located("sweep"):
-            sweep = _for_model(job.get("sweep", {}), name, models)
+            sweep = _for_model(job.get("sweep", {}), name, models, before)
             if both := sweep.keys() & tune.keys():
                 raise InputError(f"{listing(both)} is also tuned, which would override each swept value. Choose one.")
         combinations = grid(sweep, "sweep")
@@ -47,7 +52,7 @@ def variants(job: Settings) -> Iterator[tuple[str, Settings]]:
             yield "_".join(filter(None, [name, label])), variant
 
 
-def _for_model(values: Settings, name: str, models: Settings) -> Settings:
+def _for_model(values: Settings, name: str, models: Settings, n_shared_steps: int) -> Settings:
     """`models.svm.x` is `model.x` for that model, and nothing for the others."""
     own = {}
     for path, options in values.items():
@@ -55,6 +60,8 @@ def _for_model(values: Settings, name: str, models: Settings) -> Settings:
         if owner is None and path.startswith("models."):
             raise unknown("model", path.split(".")[1], filter(None, models))
         if owner in (None, name):
+            if step := re.fullmatch(rf"models\.{re.escape(name)}\.steps\.(\d+)(.*)", path):
+                path = f"analysis.steps.{n_shared_steps + int(step[1])}{step[2]}"
             own[path.replace(f"models.{name}.", "model.", 1)] = options
     return own
 

@@ -10,6 +10,7 @@ import numpy as np
 from dt_core.data.parts import Layout
 from dt_core.models.fold import Fold
 from dt_core.splits.targets import Target
+from dt_core.steps.fitted import FittedStep
 
 _INNER_FOLDS = 5
 
@@ -101,6 +102,11 @@ class Estimator(ABC):
     thread_safe = True
     is_linear = False
     shares_work = False  # between label sets, in predict_label_sets
+    reads_epochs = False  # itself, so that scaling must not change how its channels covary
+
+    def own_steps(self) -> list[FittedStep]:
+        """For a model that works on the epochs as they are, in place of scaling."""
+        return []
 
     @property
     def device(self) -> str:

@@ -24,6 +24,8 @@ class Facts:
     classes: list[str] = field(default_factory=list)
     affine: list[list[float]] | None = None
     is_in_mni: int = 0
+    sensors: str = ""  # JSON: by channel, where it lies on a head of radius 1 seen from above, and its type
+    patterns_of_power: int = 0  # and not of the values themselves
     group_effect: str = ""  # what a map's group test tested, if not the mean; it completes "The score"
     permutations: int = 0  # of the first loop value
     permuted: str = ""  # what they moved, as a phrase
@@ -56,6 +58,8 @@ class Facts:
             classes=[value for key, value in rows if key.startswith("class_")],
             affine=json.loads(values.get("affine", "null")),
             is_in_mni=int(values.get("is_in_mni", 0)),
+            sensors=values.get("sensors", ""),
+            patterns_of_power=int(values.get("patterns_of_power", 0)),
             group_effect=values.get("group_effect", ""),
             permutations=int(values.get("permutations", 0)),
             permuted=values.get("permuted", ""),

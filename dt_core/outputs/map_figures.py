@@ -15,9 +15,10 @@ from dt_core.outputs.volumes import Anatomy, extent_of, fit_bar, on_grid, outlin
 from dt_core.stats.scoring import goodness
 
 _MOST_VOLUMES, _MOST_NAMED = 4, 400
+AXIS_LABELS = {"time": "Time (s)", "frequency": "Frequency (Hz)"}
 
 
-def _marked(data: ReportData, table: pd.DataFrame, marks: str, *, clusters: bool = True) -> tuple[pd.DataFrame, str]:
+def marked(data: ReportData, table: pd.DataFrame, marks: str, *, clusters: bool = True) -> tuple[pd.DataFrame, str]:
     """The table with a column `passes`, and a sentence that says what the marks mean."""
     has_group = is_group(table).any()
     alpha = (data.settings.get("group_test") or {}).get("alpha", 0.05) if has_group else 0.05
@@ -29,7 +30,7 @@ def _marked(data: ReportData, table: pd.DataFrame, marks: str, *, clusters: bool
     return table.assign(passes=table["p"] <= alpha), note
 
 
-def _shown(table: pd.DataFrame) -> dict[str, tuple[pd.DataFrame, pd.DataFrame]]:
+def shown_maps(table: pd.DataFrame) -> dict[str, tuple[pd.DataFrame, pd.DataFrame]]:
     """Each map to draw, with the loop values' maps that it is the mean of."""
     if not is_group(table).any():
         return {name: (rows, rows[:0]) for name, rows in by_tags(table, "loop").items()}
@@ -42,25 +43,26 @@ def _shown(table: pd.DataFrame) -> dict[str, tuple[pd.DataFrame, pd.DataFrame]]:
     return shown
 
 
-def _chance(data: ReportData, rows: pd.DataFrame) -> float:
+def chance_of(data: ReportData, rows: pd.DataFrame) -> float:
     keys = rows.columns.intersection(["loop", *TAGS])
     own = data.scores[(data.scores[keys].astype(str) == rows[keys].iloc[0].astype(str)).all(axis=1)]
     return float(own["chance"].iloc[0]) if len(own) else 0.0  # a map of variance has no row in the summary
 
 
-def time_course(data: ReportData, table: pd.DataFrame, remark: str = "") -> Figure:
+def course(data: ReportData, table: pd.DataFrame, axis: str = "time", remark: str = "") -> Figure:
+    """Along time or frequency."""
     from scipy.special import stdtrit
 
-    table, note = _marked(data, table, "Bars")
-    shown = _shown(table)
+    table, note = marked(data, table, "Bars")
+    shown = shown_maps(table)
     figure, grid = panels(list(shown), (7.0, 3.2), sharex=True, sharey=True)
-    caption = "The score at each time."
+    caption = f"The score at each {axis}."
     for axes, (rows, members) in zip(grid, shown.values(), strict=False):
-        times, values = rows["time"].to_numpy(), rows["value"].to_numpy()
+        times, values = rows[axis].to_numpy(), rows["value"].to_numpy()
         if len(members):
             each = (
-                members.assign(time=members["time"].round(6))
-                .pivot_table("value", "time", "loop")
+                members.assign(**{axis: members[axis].round(6)})
+                .pivot_table("value", axis, "loop")
                 .reindex(times.round(6))
             )
             axes.plot(times, each.iloc[:, :40], color=GREY, alpha=0.3, linewidth=0.6)
@@ -69,7 +71,7 @@ def time_course(data: ReportData, table: pd.DataFrame, remark: str = "") -> Figu
             band = "its 95% interval" if each.shape[1] > 4 else "one standard error"
             caption = f"The mean of {data.units(each.shape[1])}, with {band} shaded; thin lines are single ones."
         axes.plot(times, values, color=BLUE)
-        axes.axhline(_chance(data, rows), color=GREY, linestyle="--", linewidth=1)
+        axes.axhline(chance_of(data, rows), color=GREY, linestyle="--", linewidth=1)
         half, passing = (extent_of(times, times)[1] - times[-1]), times[rows["passes"]]
         axes.hlines(
             np.full(len(passing), 0.02),
@@ -80,20 +82,44 @@ def time_course(data: ReportData, table: pd.DataFrame, remark: str = "") -> Figu
             transform=axes.get_xaxis_transform(),
         )
         axes.margins(x=0, y=0.1)
-    figure.supxlabel("Time (s)", fontsize=9)
+    figure.supxlabel(AXIS_LABELS[axis], fontsize=9)
     figure.supylabel(data.metric_label, fontsize=9)
-    edges = " A cluster's edges are not onsets." if len(members) and table["passes"].any() else ""
+    edges = " A cluster's edges are not onsets." if axis == "time" and len(members) and table["passes"].any() else ""
     return Figure(
-        "time_course", "Over time", f"{caption} Dashes are chance.{remark}{note}{edges}{first_few(len(shown))}", figure
+        f"{axis}_course",
+        f"Over {axis}",
+        f"{caption} Dashes are chance.{remark}{note}{edges}{first_few(len(shown))}",
+        figure,
     )
 
 
+def by_time(data: ReportData, place: str) -> Figure:
+    """Frequencies, bands or channels down the side."""
+    table, note = marked(data, data["map"], "Outlines")
+    shown = shown_maps(table)
+    figure, grid = panels(list(shown), (5.8, 4.2), sharey=True)
+    for axes, (rows, _) in zip(grid, shown.values(), strict=False):
+        names, chance = table[place].unique(), chance_of(data, rows)
+        cells = rows.pivot(index=place, columns="time").reindex(names)
+        times, down = cells["value"].columns.to_numpy(), np.arange(len(names))
+        limit = (rows["value"] - chance).abs().max()
+        scale = {"cmap": "RdBu_r", "vmin": chance - limit, "vmax": chance + limit, "aspect": "auto"}
+        image = axes.imshow(cells["value"].to_numpy(float), origin="lower", extent=extent_of(times, down), **scale)
+        outline(axes, cells["passes"].eq(True).to_numpy(), times, down)
+        name_ticks(axes.yaxis, [f"{name:.3g}" if place == "frequency" else name for name in names], 20)
+        axes.set_xlabel(AXIS_LABELS["time"])
+        fit_bar(figure.colorbar(image, ax=axes, label=data.metric_label, shrink=0.8), cells["value"], chance)
+    grid[0].set_ylabel(AXIS_LABELS.get(place, place.capitalize()))
+    caption = f"The score at each {place} and time. White is chance.{note}{first_few(len(shown))}"
+    return Figure(f"{place}_by_time", f"By {place} and time", caption, figure)
+
+
 def generalisation(data: ReportData) -> Figure:
-    table, note = _marked(data, data["map"], "Outlines")
-    shown = _shown(table)
+    table, note = marked(data, data["map"], "Outlines")
+    shown = shown_maps(table)
     figure, grid = panels(list(shown), (5.4, 4.2))
     for axes, (rows, _) in zip(grid, shown.values(), strict=False):
-        cells, chance = rows.pivot(index="train_time", columns="test_time"), _chance(data, rows)
+        cells, chance = rows.pivot(index="train_time", columns="test_time"), chance_of(data, rows)
         values = cells["value"]
         tested = values.columns.to_numpy()
         trained = values.index.to_numpy()
@@ -107,9 +133,9 @@ def generalisation(data: ReportData) -> Figure:
     return Figure("generalisation", "Across time", caption, figure)
 
 
-def by_name(data: ReportData, place: str) -> Figure:
-    table, note = _marked(data, data["map"], "Stars", clusters=False)
-    shown = _shown(table)
+def by_name(data: ReportData, place: str, *, clusters: bool = False) -> Figure:
+    table, note = marked(data, data["map"], "Stars", clusters=clusters)
+    shown = shown_maps(table)
     figure, grid = panels(list(shown), (4.6 if table[place].nunique() < 12 else 9.6, 3.2), sharey=True)
     for axes, (rows, members) in zip(grid, shown.values(), strict=False):
         places, own = np.arange(len(rows)), pd.Index(rows[place]).get_indexer(pd.Index(members[place]))
@@ -122,7 +148,7 @@ def by_name(data: ReportData, place: str) -> Figure:
             color=RED,
             transform=axes.get_xaxis_transform(),
         )
-        axes.axhline(_chance(data, rows), color=GREY, linestyle="--", linewidth=1)
+        axes.axhline(chance_of(data, rows), color=GREY, linestyle="--", linewidth=1)
         name_ticks(axes.xaxis, rows[place].tolist(), 64)
         axes.set(xlabel=place.capitalize(), ylabel=data.metric_label, ymargin=0.15, xlim=(-0.5, len(rows) - 0.5))
     dots = f" Small dots are each {data.unit}." if len(members) else ""
@@ -136,10 +162,10 @@ def by_feature(data: ReportData) -> Figure:
     if "time" in names and data["map"]["time"].dtype.kind == "f":
         keys = ["loop", *tags_of(data["map"]), "time"]
         table = data["map"].groupby(keys, sort=False, as_index=False).agg(value=("value", "mean"), p=("p", "min"))
-        return time_course(
-            data, table, " It is the mean over the other axes, and a time passes if any of its features does."
+        return course(
+            data, table, "time", " It is the mean over the other axes, and a time passes if any of its features does."
         )
-    shown = _shown(data["map"])
+    shown = shown_maps(data["map"])
     figure, grid = panels(list(shown), sharex=True, sharey=True)
     for axes, (rows, _) in zip(grid, shown.values(), strict=False):
         axes.stairs(*np.histogram(rows["value"].dropna().astype(np.float32), 40), fill=True, color=BLUE)
@@ -149,12 +175,12 @@ def by_feature(data: ReportData) -> Figure:
 
 def _image_maps(data: ReportData, most: int) -> tuple[dict[str, pd.DataFrame], str, float, str]:
     """The maps to draw, what their values are, the value that means nothing, and a note on the outlines."""
-    table, note = _marked(data, data["map"], "Outlines")
-    shown = {name: rows for name, (rows, _) in list(_shown(table).items())[:most]}
+    table, note = marked(data, data["map"], "Outlines")
+    shown = {name: rows for name, (rows, _) in list(shown_maps(table).items())[:most]}
     if effect := data.facts.group_effect:
         shown = {name: rows.assign(value=rows["t"]) for name, rows in shown.items()}
         return shown, "t", 0.0, f" Colour shows whether the score {effect}.{note}"
-    return shown, data.metric_label, _chance(data, next(iter(shown.values()))), note
+    return shown, data.metric_label, chance_of(data, next(iter(shown.values()))), note
 
 
 def _title(data: ReportData) -> str:

@@ -70,7 +70,7 @@ class SubAnalysis:
         if self.places is None:
             return []
         read = [self.part.layout.axes.affine, self.places.positions, np.array(self.places.labels.to_csv())]
-        return [*read, self.places.members(0, len(self.places))] if "region" in self.places.labels else read
+        return [*read, self.places.members(0, len(self.places))] if self.places.members_were_read else read
 
     def random(self, *purpose: object) -> np.random.Generator:
         return generator(self.seed, self.part.name, self.contrast, *purpose)

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from dt_core.data.windows import Windows
 from dt_core.errors import counted
+from dt_core.job.schema import Settings
 from dt_core.outputs.report_data import ReportData, is_group
 from dt_core.outputs.wording import Citations, Reference, in_words, series
 from dt_core.spaces.base import space_of
@@ -14,6 +16,9 @@ ALLEFELD_2016 = Reference(
     "Allefeld et al. 2016",
     "Valid population inference for information-based imaging: from the second-level t-test to prevalence inference. "
     "NeuroImage 141, 378–392.",
+)
+GRAMFORT_2013 = Reference(
+    "Gramfort et al. 2013", "MEG and EEG data analysis with MNE-Python. Frontiers in Neuroscience 7, 267."
 )
 KUNTZELMAN_2021 = Reference(
     "Kuntzelman et al. 2021",
@@ -42,12 +47,38 @@ PHIPSON_2010 = Reference(
 def about_data(data: ReportData, cite: Citations) -> Iterator[str]:
     toolbox, section = f"delineate-toolbox {data.facts.version}".strip(), data.job["data"]
     yield f"Data were analysed with {toolbox}, a successor to DeLINEATE ({cite(KUNTZELMAN_2021)})."
+    params = section["loader_params"] if isinstance(section.get("loader_params"), dict) else {}
+    if section.get("loader") in ("mne", "bids") and (phrases := list(_recording_phrases(params))):
+        yield f"With MNE-Python ({cite(GRAMFORT_2013)}), recordings were {series(phrases)}."
     if phrases := [PREPARE_STEPS.unchecked(step).phrase() for step in section.get("prepare", ())]:
         yield f"They were {series(phrases)}."
-    if isinstance(params := section.get("loader_params"), dict) and (confounds := params.get("confounds")):
+    if confounds := params.get("confounds"):
         yield f"Each run's confounds ({_confounds_in_words(confounds)}) were regressed out."
     if "select" in section:
         yield f"Samples were selected by their attributes ({in_words(section['select'])})."
+
+
+def _recording_phrases(params: Settings) -> Iterator[str]:
+    """In the order in which the loader works."""
+    if params.get("interpolate"):
+        yield "mended by interpolating bad channels"
+    if reference := params.get("reference"):
+        yield f"referenced to {'their average' if str(reference).casefold() == 'average' else in_words(reference)}"
+    if params.get("notch"):
+        yield f"notch-filtered at {in_words(params['notch'])} Hz"
+    low, high = params.get("filter") or (None, None)
+    if low or high:
+        yield (
+            "filtered to "
+            f"{f'between {low} and {high}' if low and high else f'above {low}' if low else f'below {high}'} Hz"
+        )
+    if params.get("windows"):
+        windows = Windows.of(params["windows"])
+        yield f"cut into windows of {windows.seconds:g} s, one every {windows.step:g} s"
+    elif {"tmin", "tmax"} <= params.keys():
+        yield f"cut into epochs from {params['tmin']} to {params['tmax']} s"
+    if params.get("reject"):
+        yield f"cleared of epochs that exceeded a peak-to-peak limit ({in_words(params['reject'])}, in volts or tesla)"
 
 
 def _confounds_in_words(confounds: str | dict[str, object]) -> str:

@@ -34,7 +34,11 @@ def design(data: ReportData, model_name: str) -> str:
     parts = list(by_tags(scores[~is_group(scores)]).values())
     counts = sorted({rows["n"].sum() for rows in parts})
     tested = f"{counts[0]:,} to {counts[-1]:,}" if len(counts) > 1 else f"{counts[0]:,}"
-    tested += " samples were tested"
+    tested += (
+        f" values of {in_words(settings['decide_by'])} were decided"
+        if "decide_by" in settings
+        else " samples were tested"
+    )
     if len(parts) > 1:
         tested += f" for each {' and '.join(tags_of(scores))}"
     if len(parts[0]) > 1:

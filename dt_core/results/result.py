@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from dt_core import __version__
+from dt_core.data.sensors import sensors_as_fact
 from dt_core.outputs.facts import Facts
 from dt_core.outputs.report_data import ReportData
 from dt_core.planning.plan import Plan
@@ -109,6 +110,10 @@ class Result[P: Plan](ABC):
         """The report's, by name. A notebook shows each inline, and its `figure` is matplotlib's."""
         return {figure.name: figure for figure in self.report.figures()}
 
+    @property
+    def patterns_of_power(self) -> bool:
+        return False
+
     @cached_property
     def report(self) -> Report:
         return self.report_type(ReportData(self.name, self.job, self._for_report))
@@ -128,6 +133,8 @@ class Result[P: Plan](ABC):
             is_in_mni=int(
                 _MNI_CODE in (loops[0].part.layout.axes.form_codes or ()) or "space-MNI" in str(self.inputs[:1])
             ),
+            sensors=sensors_as_fact([loop.part.layout.axes for loop in loops]),
+            patterns_of_power=int(self.patterns_of_power),
             group_effect=self.group_effect,
             permutations=permuter.count if permuter else 0,
             permuted=permuter.description if permuter else "",

@@ -21,11 +21,15 @@ def place_columns(layout: Layout) -> dict[str, Any]:
     names = axes.names or (
         ["feature"] if len(layout.shape) == 1 else [f"axis_{n + 1}" for n in range(len(layout.shape))]
     )
-    labels = {"channel": axes.channels, "time": axes.times, "feature": axes.features}
-    return {
-        name: index if labels.get(name) is None else np.asarray(labels[name])[index]
-        for name, index in zip(names, np.unravel_index(kept, layout.shape), strict=True)
-    }
+    indices = zip(names, np.unravel_index(kept, layout.shape), strict=True)
+    return {key: labels for name, index in indices for key, labels in labels_along(axes, name, index).items()}
+
+
+def labels_along(axes: Axes, name: str, index: np.ndarray) -> dict[str, Any]:
+    """Columns for those places on one axis. Bands have their names beside their centres."""
+    known = {"channel": axes.channels, "time": axes.times, "feature": axes.features, "frequency": axes.frequencies}
+    bands = {"band": np.asarray(axes.bands)[index]} if name == "frequency" and axes.bands else {}
+    return bands | {name: index if known.get(name) is None else np.asarray(known[name])[index]}
 
 
 def write_volumes(path: Path, values: np.ndarray, voxels: np.ndarray, axes: Axes) -> None:

@@ -1,6 +1,7 @@
 """Places that have names and no neighbours: regions, and channels."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,8 +14,8 @@ from dt_core.job.schema import Settings
 from dt_core.outputs.report_data import ReportData, place_names
 from dt_core.outputs.wording import Citations
 from dt_core.spaces.base import Space
-from dt_core.spaces.features import place_columns
-from dt_core.spaces.places import Files, ListedPlaces, Places, SinglePlaces, require_axis, spans_of_axis
+from dt_core.spaces.features import labels_along, place_columns
+from dt_core.spaces.places import Cuts, Files, ListedPlaces, Places, SinglePlaces, crossed, require_axis
 
 if TYPE_CHECKING:
     from dt_core.outputs.figure import Figure
@@ -80,9 +81,15 @@ class Channels(NamedPlaces):
             analysis["scaling_per"] = "dataset"  # the same thing, for one channel
 
     def places(self, layout: Layout, files: Files) -> Places:
-        axis = require_axis(layout, "channel", '"axes": ["channel", "time"]')
-        names = list(layout.axes.channels or range(layout.shape[axis]))
-        return spans_of_axis(layout, axis, [slice(n, n + 1) for n in range(len(names))], {"channel": names}, False)
+        numbers = np.arange(layout.shape[axis := require_axis(layout, "channel")])
+        cuts = Cuts(axis, list(numbers[:, None]), labels_along(layout.axes, "channel", numbers))
+        return replace(crossed(layout, cuts), positions=None)
+
+    def figures(self, data: ReportData) -> Iterator[Figure]:
+        from dt_core.outputs.sensor_figures import on_the_head
+
+        yield from super().figures(data)
+        yield from on_the_head(data)
 
     def phrase(self, cite: Citations) -> str:
         return "at each channel"
@@ -109,5 +116,8 @@ class Features(NamedPlaces):
 
     def figures(self, data: ReportData) -> Iterator[Figure]:
         from dt_core.outputs.map_figures import by_feature
+        from dt_core.outputs.sensor_figures import on_the_head
 
         yield by_feature(data)
+        if place_names(data["map"].columns) == ["channel"]:
+            yield from on_the_head(data)

@@ -1,6 +1,7 @@
 """The feature sets of a map. Whatever they stand for, a method sees only lists of columns."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dt_core.data.dataset import Axes
 from dt_core.data.parts import Layout
 from dt_core.errors import InputError
 from dt_core.stats.adjacency import Adjacency, Grid
 
 NO_FEATURE = -1
+_HOW_TO_GET = {
+    "channel": 'Add "axes": ["channel", "time"] to loader_params, or use the mne loader.',
+    "time": 'Add "axes": ["channel", "time"] and "times" to loader_params, or use the mne loader.',
+    "frequency": 'Add the step "power", "filter_bank" or "time_frequency" to data.prepare.',
+}
 type Files = dict[str, list[Path]]  # an atlas or meshes under the name "", or masks by region
 
 
@@ -28,6 +35,11 @@ class Places(ABC):
     @abstractmethod
     def members(self, start: int, stop: int) -> np.ndarray:
         """Places × columns: each one's features, in order, padded at the end with NO_FEATURE."""
+
+    @property
+    def members_were_read(self) -> bool:
+        """From files, so that the job alone does not say what they are."""
+        return "region" in self.labels
 
     def adjacency(self, positions: np.ndarray | None) -> Adjacency | None:
         """Of places at these positions, which may be those of a group."""
@@ -61,28 +73,49 @@ class SinglePlaces(Places):
         return np.arange(len(self))[start:stop, None]
 
 
-def require_axis(layout: Layout, name: str, example: str) -> int:
+def require_axis(layout: Layout, name: str) -> int:
     axis = layout.axes.position(name)
     if axis is None or (name == "time" and layout.axes.times is None):
-        raise InputError(f"this map needs a {name} axis. Add {example} to loader_params, or use the mne loader.")
+        raise InputError(f"this map needs a {name} axis. {_HOW_TO_GET[name]}")
     return axis
 
 
-def spans_of_axis(
-    layout: Layout, axis: int, spans: list[slice], labels: dict[str, list[Any]], is_ordered: bool
-) -> Places:
-    """Each place is a span of one axis, and keeps the sample's other axes."""
+@dataclass(frozen=True, eq=False)
+class Cuts:
+    """Parts of one axis."""
+
+    axis: int
+    indices: Sequence[np.ndarray]
+    labels: dict[str, Any]  # a value for each part, in each column
+    positions: np.ndarray | None = None  # parts × dimensions, if they are not simply in a row
+
+
+def crossed(layout: Layout, *cuts: Cuts) -> ListedPlaces:
+    """A place for each combination of parts. It keeps the sample's other axes, and those of which it has several."""
     columns = np.full(np.prod(layout.shape), NO_FEATURE)
     columns[layout.columns(np.arange(len(columns)))] = np.arange(layout.n_features)
-    features, layouts, used = [], [], []
-    for number, span in enumerate(spans):
-        part = columns.reshape(layout.shape)[(slice(None),) * axis + (span,)]
-        axes = replace(layout.axes, times=None)
-        if part.shape[axis] == 1 and part.ndim > 1:
-            part, axes = part.squeeze(axis), replace(axes, names=tuple(np.delete(np.array(axes.names), axis).tolist()))
+    columns, features, layouts, used = columns.reshape(layout.shape), [], [], []
+    for numbers in np.ndindex(*(len(cut.indices) for cut in cuts)):
+        chosen = {cut.axis: cut.indices[number] for cut, number in zip(cuts, numbers, strict=True)}
+        part = columns[np.ix_(*(chosen.get(axis, range(size)) for axis, size in enumerate(layout.shape)))]
+        single = sorted(axis for axis, indices in chosen.items() if len(indices) == 1)[: part.ndim - 1]
         if (present := part.ravel() != NO_FEATURE).any():
             features.append(part.ravel()[present])
-            layouts.append(Layout(part.shape, None if present.all() else np.flatnonzero(present), axes))
-            used.append(number)
-    positions = np.array(used)[:, None] if is_ordered else None
-    return ListedPlaces(layout, pd.DataFrame(labels).iloc[used].reset_index(drop=True), positions, features, layouts)
+            kept = None if present.all() else np.flatnonzero(present)
+            layouts.append(Layout(part.squeeze(tuple(single)).shape, kept, _axes_of_part(layout.axes, chosen, single)))
+            used.append(numbers)
+    parts = list(zip(cuts, np.transpose(used), strict=True))
+    labels = pd.DataFrame({key: np.asarray(own)[rows] for cut, rows in parts for key, own in cut.labels.items()})
+    positions = np.hstack([rows[:, None] if cut.positions is None else cut.positions[rows] for cut, rows in parts])
+    return ListedPlaces(layout, labels, positions, features, layouts)
+
+
+def _axes_of_part(axes: Axes, chosen: dict[int, np.ndarray], squeezed: list[int]) -> Axes:
+    """Without times, so that windows of one length are one kind of input."""
+    names, axes = axes.names or (), replace(axes, times=None, frequencies=None, bands=None)
+    for axis, indices in chosen.items():
+        if axis in squeezed:
+            axes = axes.without(names[axis])
+        elif names[axis] == "channel":
+            axes = axes.take(indices)
+    return axes

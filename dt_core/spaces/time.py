@@ -1,7 +1,7 @@
 """Windows of time, and each window's model tested in every other."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from dt_core.errors import InputError
 from dt_core.outputs.report_data import ReportData
 from dt_core.outputs.wording import Citations, Reference
 from dt_core.spaces.base import Space
-from dt_core.spaces.places import Files, Places, require_axis, spans_of_axis
+from dt_core.spaces.places import Cuts, Files, Places, crossed, require_axis
 
 if TYPE_CHECKING:
     from dt_core.outputs.figure import Figure
@@ -30,19 +30,20 @@ class Time(Space):
         "window": {"description": "Seconds in each window. Left out: one time point.", **_SECONDS},
         "step": {"description": "Seconds from one window to the next. Left out: one time point.", **_SECONDS},
     }
-    shared_axes, has_patterns = ("times",), True
+    shared_axes: ClassVar[tuple[str, ...]] = ("times",)
+    has_patterns = True
 
     def places(self, layout: Layout, files: Files) -> Places:
-        axis = require_axis(layout, "time", '"axes": ["channel", "time"] and "times"')
-        times = np.asarray(layout.axes.times)
+        return crossed(layout, self.windows(layout))
+
+    def windows(self, layout: Layout) -> Cuts:
+        axis, times = require_axis(layout, "time"), np.asarray(layout.axes.times)
         interval = np.ptp(times) / (len(times) - 1) if len(times) > 1 else 1.0
         width, step = (max(1, round(self.get(key, 0) / interval)) for key in ("window", "step"))
         if max(width, step) > len(times):
             raise InputError(f"window and step are in seconds, and the data is only {len(times) * interval:g} s long.")
-        windows = [slice(start, start + width) for start in range(0, len(times) - width + 1, step)]
-        return spans_of_axis(
-            layout, axis, windows, {"time": [round(times[window].mean(), 9) for window in windows]}, True
-        )
+        windows = [np.arange(start, start + width) for start in range(0, len(times) - width + 1, step)]
+        return Cuts(axis, windows, {"time": [round(times[window].mean(), 9) for window in windows]})
 
     def phrase(self, cite: Citations) -> str:
         return self._with_window("at each time")
@@ -54,9 +55,9 @@ class Time(Space):
         return f"at {row['time']:.3g} s"
 
     def figures(self, data: ReportData) -> Iterator[Figure]:
-        from dt_core.outputs.map_figures import time_course
+        from dt_core.outputs.map_figures import course
 
-        yield time_course(data, data["map"])
+        yield course(data, data["map"])
 
 
 class TimeGeneralization(Time):
@@ -85,8 +86,8 @@ class TimeGeneralization(Time):
         return f"trained at {row['train_time']:.3g} s and tested at {row['test_time']:.3g} s"
 
     def figures(self, data: ReportData) -> Iterator[Figure]:
-        from dt_core.outputs.map_figures import generalisation, time_course
+        from dt_core.outputs.map_figures import course, generalisation
 
         diagonal = data["map"].query("train_time == test_time").rename(columns={"train_time": "time"})
-        yield time_course(data, diagonal, " It is the diagonal of the matrix below.")
+        yield course(data, diagonal, "time", " It is the diagonal of the matrix below.")
         yield generalisation(data)

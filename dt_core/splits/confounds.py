@@ -10,7 +10,9 @@ from dt_core.data.selection import ordered_values, value_key
 from dt_core.errors import InputError
 from dt_core.splits.roles import Roles
 
-Levels = dict[str, list[str] | None]  # per confound: its categories, or None for a number
+Levels = dict[
+    str, list[str] | None
+]  # per confound: its categories, none if they are only told apart, or None for a number
 _MOST_CODES = 12
 
 
@@ -36,8 +38,13 @@ def is_code(values: pd.Series) -> bool:
 def confound_matrix(attributes: pd.DataFrame, levels: Levels) -> np.ndarray:
     columns = [np.empty((len(attributes), 0))]
     for name, categories in levels.items():
+        if categories == [] and name.casefold() not in map(str.casefold, attributes):  # new data is one batch
+            columns.append(np.zeros((len(attributes), 1)))
+            continue
         values = complete_column(attributes, name)
-        if categories is None:
+        if categories == []:
+            columns.append(pd.factorize(values)[0][:, None].astype(float))
+        elif categories is None:
             columns.append(values.to_numpy(float)[:, None])
         else:
             columns.append(values.map(value_key).to_numpy(str)[:, None] == np.array(categories))

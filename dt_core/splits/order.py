@@ -33,7 +33,7 @@ def find_order(samples: Labelled, roles: Roles, groups: Units | None, *, only_wa
             if _CLOCKS.fullmatch(clock):
                 return roles
             continue
-        stretches = _stretches(samples, positions)
+        stretches = stretches_of(samples, positions)
         z, reach = _likeness_of_neighbours(samples, roles, positions, stretches)
         if z < ALIKE:
             continue
@@ -67,7 +67,7 @@ def _refuse_neighbours_in_other_groups(samples: Labelled, roles: Roles, groups: 
             and not is_constant_within(named.codes, samples.labels)
         ):
             return  # it was weighed as a unit
-    stretches = _stretches(samples, positions)
+    stretches = stretches_of(samples, positions)
     z, by_class = (
         _likeness_of_neighbours(samples, roles, positions, stretches)[0],
         _ByClass.of(samples, positions, stretches),
@@ -101,7 +101,7 @@ def _orders(attributes: pd.DataFrame, groups: Units | None) -> Iterator[tuple[st
             yield clock, positions
 
 
-def _stretches(samples: Labelled, positions: np.ndarray) -> np.ndarray:
+def stretches_of(samples: Labelled, positions: np.ndarray) -> np.ndarray:
     """Adjacent positions with one class are one stretch. A continuous target can be cut anywhere."""
     if not samples.target.is_categorical:
         return positions

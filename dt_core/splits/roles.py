@@ -71,6 +71,7 @@ class Roles:
     inner: Units | None = None  # alike, with one label each, and within the groups
     recurring: tuple[Units, ...] = ()  # on both sides of a split, although they predict the label
     new: Units | None = None  # those of `test_on_new`
+    decided: Units | None = None  # those of `decide_by`
     order: Order | None = None
     findings: tuple[Finding, ...] = ()
 

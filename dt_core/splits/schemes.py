@@ -30,10 +30,11 @@ class Scheme:
     folds: int = 0
     test_share: float = 0.0  # of all samples, for "random"
     validation_share: float = 0.0  # of all samples for "random"; otherwise of the training samples
+    is_kept: bool = False  # by permutations, which then move labels only within a fold
 
     @property
     def depends_on_labels(self) -> bool:
-        return self.kind in ("random", "kfold") or self.validation_share > 0
+        return not self.is_kept and (self.kind in ("random", "kfold") or self.validation_share > 0)
 
 
 @dataclass(frozen=True, eq=False)

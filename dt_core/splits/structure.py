@@ -15,7 +15,7 @@ from dt_core.data.parts import Part
 from dt_core.errors import DesignError, located
 from dt_core.job.rules import named_groups
 from dt_core.job.schema import Settings
-from dt_core.names import as_list
+from dt_core.names import SPAN, WINDOW_END, WINDOW_START, as_list
 from dt_core.splits.evidence import (
     Likeness,
     bags_of,
@@ -29,6 +29,7 @@ from dt_core.splits.evidence import (
 from dt_core.splits.labelled import ALIKE, Labelled
 from dt_core.splits.order import find_order
 from dt_core.splits.roles import Finding, Roles, Units
+from dt_core.splits.windows import are_windows, decided_units, keep_windows_apart
 
 TIME = "time"  # in `test_on_same`
 _PREDICTS = 2.9  # z; with the test of likeness, sound designs are almost never touched
@@ -48,12 +49,18 @@ def find_roles(
         new = _named(part, settings["test_on_new"]) if "test_on_new" in settings else None
     same = [units for units in same if not new or units.name != new.name]
     settled = [name for units in (*same, new, groups) if units for name in units.attributes]
+    with located("analysis.decide_by"):
+        decided = decided_units(samples, as_list(settings["decide_by"]), groups) if "decide_by" in settings else None
+    if are_windows(part):  # their own rule keeps them apart
+        settled += [SPAN, WINDOW_START, WINDOW_END, "epoch"]
     search = _Search(samples, roles, {name.casefold() for name in (*settled, *handled, samples.target.name)})
     roles = replace(
         roles, recurring=tuple(same), new=new, findings=(*roles.findings, *(_limit(units, np.nan) for units in same))
     )
     if groups is None and new:
         roles, groups = replace(roles, whole=new, new=None), new
+    if groups is None and decided:
+        roles, groups = replace(roles, whole=decided), decided
     independent = (groups is None or "train_on" in settings) and settings.get("group_by", "") is None
     may_regroup = "train_on" not in settings and (groups is None or groups is new)
     roles, groups = search.units(roles, groups, may_regroup=may_regroup, only_warn=independent)
@@ -70,6 +77,11 @@ def find_roles(
         roles = find_order(samples, roles, None if only_sides else groups, only_warn=independent)
         if groups and not (only_sides or roles.recurring or roles.new):
             roles = search.places(roles, groups)
+        if are_windows(part):
+            roles = keep_windows_apart(samples, roles, None if only_sides else groups, only_warn=independent)
+    if decided:
+        is_inner = groups is not None and not is_constant_within(samples.labels, groups.codes)
+        roles = replace(roles, decided=decided, inner=roles.inner or (decided if is_inner else None))
     return roles
 
 

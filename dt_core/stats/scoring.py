@@ -45,6 +45,20 @@ class Tested:
         true, predicted, scores = self.true[..., keep], self.predicted[..., keep], self.scores[..., keep, :]
         return replace(self, rows=self.rows[keep], true=true, predicted=predicted, scores=scores)
 
+    def pooled(self, units: np.ndarray | None) -> Tested:
+        """One prediction for each unit, from the mean of its scores or values. It stands in its first row."""
+        if units is None or not len(self.rows):
+            return self
+        order = np.argsort(units[self.rows], kind="stable")
+        _, starts, counts = np.unique(units[self.rows[order]], return_index=True, return_counts=True)
+        scores = np.add.reduceat(self.scores[..., order, :], starts, axis=-2, dtype=float) / counts[:, None]
+        if scores.shape[-1]:
+            predicted: np.ndarray = scores.argmax(axis=-1)
+        else:
+            predicted = np.add.reduceat(self.predicted[..., order], starts, axis=-1) / counts
+        firsts = order[starts]
+        return replace(self, rows=self.rows[firsts], true=self.true[..., firsts], predicted=predicted, scores=scores)
+
 
 @dataclass(frozen=True, eq=False)
 class View:

@@ -14,12 +14,26 @@ from dt_core.steps.preparing import WITHIN, PrepareStep, rows_by_scope, scope_of
 
 
 class Centring(PrepareStep):
-    keys, works_in_place = {"within": WITHIN}, True
+    works_in_place = True
+    keys = {
+        "within": WITHIN,
+        "along": {
+            "description": "For epochs: `time` works within each epoch, and `samples` across the epochs of a run.",
+            "enum": ["time", "samples"],
+        },
+    }
     participle: ClassVar[str]
     n_trends: ClassVar[int] = 1  # a constant, and then a line
     divides: ClassVar[bool] = False
 
     def apply(self, dataset: Dataset, file_fields: Sequence[str]) -> Dataset:
+        if self.get("along") == "time":
+            return self._within_epochs(dataset)
+        if self.n_trends > 1 and dataset.axes.position("time") is not None and not self.settings:
+            raise InputError(
+                f'these are epochs, so {self.name} could mean two things. Add "along": "time" for the trend within '
+                'each epoch, or "along": "samples" for the trend across the epochs of a run.'
+            )
         scope = scope_of(dataset.attributes, self.get("within"), file_fields)
         matrix = dataset.samples.reshape(len(dataset.samples), -1)
         for rows in rows_by_scope(dataset.attributes, scope):
@@ -27,23 +41,37 @@ class Centring(PrepareStep):
                 raise InputError(
                     f"{self.name} within {listing(scope)} would erase a group of only {len(rows)} samples."
                 )
-            trends = np.ones((self.n_trends, len(rows)))
-            trends[1:] = np.arange(len(rows)) - (len(rows) - 1) / 2
-            fitting = trends / np.vecdot(trends, trends)[:, None]
             own = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] + 1 == len(rows) else rows
             for block in row_blocks(matrix.shape[1], len(rows)):
-                values = matrix[own, block].astype(float)
-                fitted = fitting @ values
-                values -= trends.T @ fitted
-                spread = np.sqrt(np.einsum("ij,ij->j", values, values) / len(rows))
-                # Rounding error must not be blown up into a signal.
-                varies = spread > 1e-12 * np.abs(fitted[0])
-                values *= varies / np.where(varies, spread, 1) if self.divides else varies
-                matrix[own, block] = values
+                matrix[own, block] = self._centred(matrix[own, block])
         return replace(dataset, centred_within=(*dataset.centred_within, tuple(scope)))
 
+    def _within_epochs(self, dataset: Dataset) -> Dataset:
+        if "within" in self.settings:
+            raise InputError('"within" is for "along": "samples".')
+        if (axis := dataset.axes.position("time")) is None or dataset.samples.shape[axis + 1] <= self.n_trends:
+            raise InputError(
+                '"along": "time" needs epochs. Give "axes", such as ["channel", "time"], in loader_params.'
+            )
+        for rows in row_blocks(len(dataset.samples), dataset.samples[0].size):
+            series = np.moveaxis(dataset.samples[rows], axis + 1, 0)
+            series[:] = self._centred(series.reshape(len(series), -1)).reshape(series.shape)
+        return dataset
+
+    def _centred(self, values: np.ndarray) -> np.ndarray:
+        """Each column on its own."""
+        values, trends = values.astype(float), np.ones((self.n_trends, len(values)))
+        trends[1:] = np.arange(len(values)) - (len(values) - 1) / 2
+        fitted = trends / np.vecdot(trends, trends)[:, None] @ values
+        values -= trends.T @ fitted
+        spread = np.sqrt(np.einsum("ij,ij->j", values, values) / len(values))
+        varies = spread > 1e-12 * np.abs(fitted[0])  # rounding error must not be blown up into a signal
+        values *= varies / np.where(varies, spread, 1) if self.divides else varies
+        return values
+
     def phrase(self) -> str:
-        return f"{self.participle} within each {in_words(self.get('within', 'run'))}"
+        scope = "epoch" if self.get("along") == "time" else in_words(self.get("within", "run"))
+        return f"{self.participle} within each {scope}"
 
 
 class Demean(Centring):

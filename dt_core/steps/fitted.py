@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -36,6 +36,7 @@ class StepInputs:
     regions: np.ndarray | None
     groups: np.ndarray | None = None  # per sample
     sums: dict[str, np.ndarray] = field(default_factory=dict)  # by step: groups × ... × features
+    class_sizes: tuple[int, ...] = ()
 
     def of_training_groups(self, step: str, train: Side) -> np.ndarray:
         """What the step's `sum_up` gave, added over the groups that are trained on."""
@@ -55,6 +56,19 @@ class Transform(ABC):
     def __call__(self, values: np.ndarray, confounds: np.ndarray) -> np.ndarray:
         """Both have a row per sample."""
 
+    @property
+    def needs_all_samples(self) -> bool:
+        """In one call, since it centres them on each other."""
+        return False
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return vars(self)
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray], code: dict[str, Any]) -> Self:
+        """`code` has the user's own classes, by name."""
+        return cls(**arrays)
+
 
 class FittedStep(Choice):
     uses_labels: ClassVar[bool] = False
@@ -64,7 +78,31 @@ class FittedStep(Choice):
     keeps_meaning: ClassVar[bool] = False  # of the features, whatever it is fitted on, so weights can carry over
     matches: ClassVar[bool] = False  # afterwards, its confounds say nothing of the target
     sees_whole_groups: ClassVar[bool] = False  # training groups' samples that the model is not given, too
+    is_linear: ClassVar[bool] = True
+    is_per_sample: ClassVar[bool] = False  # it learns nothing, so as a first step it is done once for every split
+    reads_power: ClassVar[bool] = False  # of each channel, and not its course in time
+    has_components: ClassVar[bool] = False  # its transform has `patterns`: bands × components × channels
+    shares_work: ClassVar[bool] = False  # between label sets, in `for_label_sets`
+    thread_safe: ClassVar[bool] = True
+    scaling_after: ClassVar[str] = ""  # what scaling pools, if the data's own axes and units no longer say
     tunable: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def title(self) -> str:
+        """For messages."""
+        return self.name
+
+    def can_tune(self, key: str) -> bool:
+        return key in self.tunable
+
+    def preceded_by(self) -> list[FittedStep]:
+        """Steps that it needs, and that no job names."""
+        return []
+
+    @property
+    def batches(self) -> list[str]:
+        """Attributes whose values it only tells apart, so that new samples may have new ones."""
+        return []
 
     @property
     def confounds(self) -> list[str]:
@@ -93,9 +131,19 @@ class FittedStep(Choice):
         """The most that it can leave. Also refuses to give more than there is."""
         return layout
 
+    def layout_left(self, layout: Layout, inputs: StepInputs, transform: Transform | None, width: int) -> Layout:
+        """By a step that replaces the features, once it is fitted."""
+        return Layout.flat(width)
+
     def fit(self, train: Side, layout: Layout, inputs: StepInputs) -> Transform | None:
         """None if there is nothing to learn."""
         return None
+
+    def for_label_sets(
+        self, values: np.ndarray, train: np.ndarray, label_sets: np.ndarray, layout: Layout
+    ) -> np.ndarray:
+        """Label sets × all samples × features, as if fitted on the rows `train` under each set of labels."""
+        raise NotImplementedError
 
     def sum_up(self, values: np.ndarray, attributes: pd.DataFrame, groups: np.ndarray, n_groups: int) -> np.ndarray:
         """For a step that sees whole groups: groups × ... × features, of all the loop value's samples.
@@ -117,7 +165,7 @@ class FittedStep(Choice):
         return ""
 
 
-FITTED_STEPS = Choices[FittedStep]("dt_core.steps", FittedStep, "step")
+FITTED_STEPS = Choices[FittedStep]("dt_core.steps", FittedStep, "step", of_own_code="dt_core.steps.own:OwnStep")
 
 
 def sums_by(values: np.ndarray, cells: Sequence[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
@@ -152,10 +200,12 @@ def run_steps(
     for step in steps:
         sides = [step.resample(side, inputs, rng) for side in sides]
         if transform := step.fit(sides[0], layout, inputs):
-            sides = [replace(side, values=transform(side.values, side.confounds)) for side in sides]
+            first = transform(sides[0].values, sides[0].confounds)
+            others = [transform(side.values, side.confounds) if len(side.rows) else first[:0] for side in sides[1:]]
+            sides = [replace(side, values=values) for side, values in zip(sides, [first, *others], strict=True)]
             transforms.append(transform)
         if step.replaces_features:
-            layout = Layout.flat(sides[0].values.shape[1])
+            layout = step.layout_left(layout, inputs, transform, sides[0].values.shape[1])
     return sides, layout, transforms
 
 

@@ -25,6 +25,8 @@ class PrepareStep(Choice, ABC):
     does_arithmetic: ClassVar[bool] = True  # and so would spread a NaN
     works_in_place: ClassVar[bool] = False  # it needs samples that are floats, contiguous and its own
     is_for_attributes: ClassVar[bool] = False  # so data that has none can go without
+    filters: ClassVar[bool] = False  # in time, so it needs the recording round each epoch
+    keeps_recording: ClassVar[bool] = False  # its epochs are still what that recording has
     reduces_runs: ClassVar[bool] = False  # so it, and the steps before it, are done as each file is read
 
     @abstractmethod
@@ -61,7 +63,9 @@ def prepare(
             dataset = replace(dataset, samples=np.require(samples, requirements="W"))
         with located(f"data.prepare.{number}"):
             dataset = step.apply(dataset, file_fields)
-    return dataset
+        if not step.keeps_recording:
+            dataset = replace(dataset, recordings=())
+    return replace(dataset, recordings=())
 
 
 def lined_up(steps: Sequence[PrepareStep], datasets: list[Dataset]) -> list[Dataset]:
@@ -96,3 +100,11 @@ def time_axis(dataset: Dataset) -> tuple[int, np.ndarray]:
     if position is None or times is None:
         raise InputError('this step needs a time axis. Give "axes" and "times" in loader_params.')
     return position + 1, times
+
+
+def rate_of(times: np.ndarray) -> float:
+    """In Hz."""
+    interval = (times[-1] - times[0]) / max(1, len(times) - 1)
+    if interval <= 0 or not np.allclose(np.diff(times), interval, rtol=0.05):
+        raise InputError("this needs evenly spaced time points.")
+    return float(round(1 / interval, 6))

@@ -6,8 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from dt_core.data.parts import Layout
 from dt_core.errors import InputError, RunError
 from dt_core.methods.decoding.pipelines import Decoder, Pipeline
+from dt_core.methods.decoding.stacked_steps import predict_stacked, stacks_label_sets
 from dt_core.methods.decoding.subanalysis import DecodingSubAnalysis
 from dt_core.models.estimator import Examples, Fitted, Prediction, TrainingData
 from dt_core.models.fold import FeatureSet, Fold
@@ -15,9 +17,10 @@ from dt_core.splits.balance import balancing_weights
 from dt_core.splits.fingerprints import NONE_SEEN, fingerprints
 from dt_core.splits.schemes import NO_ROWS, Split, hold_out, inner_splits
 from dt_core.stats.scoring import Tested, iteration_score
-from dt_core.steps.fitted import Side, Transform, run_steps
+from dt_core.steps.fitted import FittedStep, Side, Transform, run_steps
 
 Purpose = tuple[object, ...]  # names a fit, and so seeds it; the same under every label set
+_VALUES_KEPT = 2**24
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +44,13 @@ class Fit:
     split: Split
     prepared: Prepared
     inner_scores: list[float]  # per pipeline, when there is a choice
+    decided_by: np.ndarray | None
 
     def test(self, labels: np.ndarray) -> tuple[Tested, Prediction]:
         prediction = self.fitted.predict(self.data.fold, self.prepared.rows.test)
         if np.isnan(prediction.scores).any() or np.isnan(prediction.labels).any():
             raise RunError("the model's scores are NaN. Check that the training data varies within each class.")
-        return _tested(self.prepared.samples, labels, prediction), prediction
+        return _tested(self.prepared.samples, labels, prediction).pooled(self.decided_by), prediction
 
 
 def _tested(split: Split, labels: np.ndarray, prediction: Prediction) -> Tested:
@@ -63,6 +67,9 @@ class CrossValidation:
         self.matrix = matrix
         self._feature_sets: dict[str, FeatureSet] = {}
         self._latest = threading.local()
+        self._per_sample: dict[str, tuple[np.ndarray, Layout, list[Transform]]] = {}
+        self._kept: dict[tuple[object, ...], Prepared] = {}
+        self._lock = threading.Lock()
 
     def fit(self, split: Split, labels: np.ndarray, purpose: Purpose) -> Fit:
         pipelines, inner_scores = self.decoder.pipelines, []
@@ -91,14 +98,19 @@ class CrossValidation:
         return fingerprints(self.matrix, self.decoder.origin, self.loop.part.sample_ids)
 
     def test_together(self, split: Split, label_sets: np.ndarray, purpose: Purpose) -> Tested | None:
-        """All label sets at once, if nothing but the model uses them and it has a way to."""
+        """All label sets at once, if what uses them has a way to."""
         pipeline = self.decoder.pipelines[0]
-        if len(self.decoder.pipelines) > 1 or pipeline.uses_labels or not pipeline.estimator.shares_work:
+        if not self.decoder.is_tuned and stacks_label_sets(pipeline):
+            prediction = predict_stacked(
+                pipeline, *self._after_first_step(pipeline.steps[0])[:2], split, label_sets, self.loop.design.target
+            )
+        elif self.decoder.is_tuned or pipeline.uses_labels or not pipeline.estimator.shares_work:
             return None
-        prepared = self._prepare(pipeline, split, label_sets[0], purpose)
-        data = self._training_data(pipeline, prepared, label_sets, purpose)
-        prediction = pipeline.estimator.predict_label_sets(data, prepared.rows.test)
-        return None if prediction is None else _tested(split, label_sets, prediction)
+        else:
+            prepared = self._prepare(pipeline, split, label_sets[0], purpose)
+            data = self._training_data(pipeline, prepared, label_sets, purpose)
+            prediction = pipeline.estimator.predict_label_sets(data, prepared.rows.test)
+        return None if prediction is None else _tested(split, label_sets, prediction).pooled(self.loop.decided_by)
 
     def unscaled_data(self, pipeline: Pipeline, split: Split, label_sets: np.ndarray, purpose: Purpose) -> TrainingData:
         """The rows, labels and weights of a fit, for a path that prepares the features itself."""
@@ -113,7 +125,7 @@ class CrossValidation:
         train = data.train
         if train.weights is not None and pipeline.balance == "undersample":
             data = replace(data, train=Examples(train.rows[train.weights > 0], train.labels[train.weights > 0]))
-        return Fit(pipeline.estimator.fit(data), data, split, prepared, [])
+        return Fit(pipeline.estimator.fit(data), data, split, prepared, [], self.loop.decided_by)
 
     def _training_data(
         self, pipeline: Pipeline, prepared: Prepared, labels: np.ndarray, purpose: Purpose
@@ -141,6 +153,8 @@ class CrossValidation:
             self._latest.key = self._latest.prepared = None
             if pipeline.only_scales:
                 self._latest.prepared = Prepared(Fold(self._feature_set(pipeline), split.train), split, split, [])
+            elif pipeline.steps[0].is_per_sample and not pipeline.uses_labels:
+                self._latest.prepared = self._shared_by_tasks(pipeline, split, labels, purpose)
             else:
                 self._latest.prepared = self._run_steps(pipeline, split, labels, purpose)
             self._latest.key = key
@@ -153,21 +167,47 @@ class CrossValidation:
             self._feature_sets.setdefault(repr(scaling), FeatureSet(self.matrix, layout, scaler))
         return self._feature_sets[repr(scaling)]
 
+    def _shared_by_tasks(self, pipeline: Pipeline, split: Split, labels: np.ndarray, purpose: Purpose) -> Prepared:
+        """Tangent vectors depend on the split alone, and cost far more than the model that follows."""
+        key = (
+            repr(pipeline.steps),
+            split.direction,
+            *(rows.tobytes() for rows in (split.train, split.validation, split.test)),
+        )
+        if (prepared := self._kept.get(key)) is None:
+            prepared = self._run_steps(pipeline, split, labels, purpose)
+            if (len(self._kept) + 1) * len(prepared.fold) * prepared.fold.n_features <= _VALUES_KEPT:
+                self._kept[key] = prepared
+        return prepared
+
+    def _after_first_step(self, step: FittedStep) -> tuple[np.ndarray, Layout, list[Transform]]:
+        """Of every sample, for a step that learns nothing."""
+        with self._lock:
+            if repr(step) not in self._per_sample:
+                loop, inputs = self.loop, self.loop.step_inputs
+                whole = Side(self.matrix, loop.design.labels, np.arange(len(self.matrix)), inputs.confounds)
+                (done,), layout, transforms = run_steps([step], [whole], loop.part.layout, inputs, loop.random("steps"))
+                self._per_sample[repr(step)] = done.values, layout, transforms
+            return self._per_sample[repr(step)]
+
     def _run_steps(self, pipeline: Pipeline, split: Split, labels: np.ndarray, purpose: Purpose) -> Prepared:
-        inputs, dtype = self.loop.step_inputs, np.result_type(self.matrix.dtype, np.float32)
+        steps, matrix, layout, first = pipeline.steps, self.matrix, self.loop.part.layout, list[Transform]()
+        if steps[0].is_per_sample:
+            steps, (matrix, layout, first) = steps[1:], self._after_first_step(steps[0])
+        inputs, dtype = self.loop.step_inputs, np.result_type(matrix.dtype, np.float32)
         sides = [
-            Side(self.matrix[rows].astype(dtype, copy=False), labels[rows], rows, inputs.confounds[rows])
+            Side(matrix[rows].astype(dtype, copy=False), labels[rows], rows, inputs.confounds[rows])
             for rows in (split.train, split.validation, split.test)
         ]
         rng = self.loop.random("steps", *purpose)
-        sides, layout, transforms = run_steps(pipeline.steps, sides, self.loop.part.layout, inputs, rng)
+        sides, layout, transforms = run_steps(steps, sides, layout, inputs, rng)
         if len(np.unique(sides[0].labels)) < len(self.loop.design.target.classes):
             raise InputError("analysis.steps: they leave a training set with no sample of some class.")
         matrix = np.concatenate([side.values for side in sides])
         train, validation, test = np.split(np.arange(len(matrix)), np.cumsum([len(side.rows) for side in sides[:2]]))
         fold = Fold.unscaled(matrix, layout, train)
         samples = replace(split, train=sides[0].rows, validation=sides[1].rows, test=sides[2].rows)
-        return Prepared(fold, Split(train, validation, test), samples, transforms)
+        return Prepared(fold, Split(train, validation, test), samples, [*first, *transforms])
 
     def _inner_scores(self, split: Split, labels: np.ndarray, purpose: Purpose) -> list[float]:
         """Cross-validation within the training side. The split's test samples take no part."""

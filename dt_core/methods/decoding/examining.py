@@ -12,6 +12,7 @@ from dt_core.errors import InputError, located
 from dt_core.job.rules import named_groups
 from dt_core.job.schema import Settings
 from dt_core.methods.base import AnalysisSpec, parts_of
+from dt_core.methods.decoding.pipelines import Pipeline
 from dt_core.methods.decoding.rules import steps_of
 from dt_core.planning.subsets import Subset, loop_name
 from dt_core.spaces.base import space_of
@@ -25,7 +26,9 @@ from dt_core.steps.scale import finest_need
 _COLUMNS_PROBED, _BASELINES_DOMINATE = 16, 10
 
 
-def checked_parts(spec: AnalysisSpec, settings: Settings, faults: list[InputError]) -> tuple[dict[Part, Roles], str]:
+def checked_parts(
+    spec: AnalysisSpec, settings: Settings, pipeline: Pipeline, faults: list[InputError]
+) -> tuple[dict[Part, Roles], str]:
     """Also what scaling must pool, if the job does not say."""
     parts, needs, target = {}, [], named_target(settings)
     for part in parts_of(spec, faults, allow_nan=any(step.takes_nan for step in steps_of(settings))):
@@ -33,19 +36,22 @@ def checked_parts(spec: AnalysisSpec, settings: Settings, faults: list[InputErro
         with located(loop_name(part, settings)):
             check_samples(part, roles, target, settings)
         parts[part] = _noting_baselines(part, roles, target.name, named_groups(settings))
-        candidates = _scaling_candidates(part, settings)
+        candidates = _scaling_candidates(part, settings, pipeline)
         number = finest_need(part.matrix(), part.layout, candidates) if len(candidates) > 1 else 0
         needs.append((number, candidates[number]))
     return parts, max(needs, key=lambda need: need[0])[1]
 
 
-def _scaling_candidates(part: Part, settings: Settings) -> list[str]:
+def _scaling_candidates(part: Part, settings: Settings, pipeline: Pipeline) -> list[str]:
     """From the coarsest. A table's columns, and channels of different types, may be in different units."""
     axes, space = part.layout.axes, space_of(settings)
+    before = pipeline.steps[: pipeline.steps.index(pipeline.scale)]
+    if after_steps := [step.scaling_after for step in before if step.scaling_after]:
+        return after_steps[-1:]
     if axes.features:
         return ["feature"]
     usual = "channel_type" if axes.channel_types and (space is None or space.keeps_channel_types) else "dataset"
-    if "scaling_per" in settings or settings["scaling_method"] != "standardize":
+    if "scaling_per" in settings or pipeline.estimator.reads_epochs or settings["scaling_method"] != "standardize":
         return [usual]
     keeps_channels = axes.position("channel") is not None and not (space or "steps" in settings)
     return [usual, "channel", "feature"] if keeps_channels else [usual, "feature"]

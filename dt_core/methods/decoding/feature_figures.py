@@ -8,7 +8,9 @@ from matplotlib.figure import Figure as MatplotlibFigure
 
 from dt_core.data.connectivity import BETWEEN
 from dt_core.outputs.figure import BLUE, GREY, Figure, name_ticks, panels
+from dt_core.outputs.map_figures import AXIS_LABELS
 from dt_core.outputs.report_data import ReportData, by_tags
+from dt_core.outputs.topography import Head, moments
 from dt_core.outputs.volumes import extent_of, on_grid, slices
 
 _MOST_CLASSES, _MOST_POINTS = 8, 2000
@@ -20,17 +22,77 @@ def patterns(data: ReportData) -> Iterator[Figure]:
         if columns and "voxel" not in table:  # voxels × times have lost their places
             shown = columns[len(columns) == 2 :][:_MOST_CLASSES]  # two classes mirror each other
             titles = [name.removeprefix("pattern").removeprefix("_") for name in shown]
-            figure, note = _features(data, table, shown, titles, "Pattern (data's unit)")
+            label = "Pattern (log₁₀ power)" if data.facts.patterns_of_power else "Pattern (data's unit)"
+            figure, note = _features(data, table, shown, titles, label)
             what = (
                 "the model's score for that class is high"
                 if "classify_over" in data.settings
                 else "the prediction is high"
             )
             whose = f", for {contrast}" if contrast else ""
-            caption = f"How the data differs when {what}{whose} (Haufe et al. 2014).{note}"
+            caption = (
+                f"How {'power' if data.facts.patterns_of_power else 'the data'} differs when {what}{whose} (Haufe et "
+                f"al. 2014).{note}"
+            )
             if "train_on" in data.settings:
                 caption += " They are of a model of the train_on samples."
             yield Figure("patterns", "Patterns", f"{caption} They mean little if the model is at chance.", figure)
+            yield from _on_the_head(data, table, dict(zip(titles, shown, strict=True)), "Patterns", label)
+
+
+def components(data: ReportData) -> Iterator[Figure]:
+    for table in list(by_tags(data["components"]).values())[:1]:
+        first = table["loop"].iloc[0]  # each subject's come in an order of their own
+        table, whose = (
+            table[table["loop"] == first],
+            f" For {data.unit} {first}." if table["loop"].nunique() > 1 else "",
+        )
+        bands = table.get("band", table.get("frequency", pd.Series("", table.index))).astype(str)
+        sizes = table["pattern"].abs().groupby([bands, table["component"]]).transform("max").replace(0, 1)
+        table = table.assign(pattern=table["pattern"].astype(np.float32) / sizes.astype(np.float32), band=bands)
+        caption = (
+            "How each spatial filter's source shows at the sensors, the most informative first. Its sign means "
+            f"nothing.{whose}"
+        )
+        if head := Head.of(data, table):
+            rows = {
+                str(band): {
+                    f"Component {number}": one.set_index("channel")["pattern"]
+                    for number, one in own.groupby("component")
+                }
+                for band, own in table.groupby("band", sort=False)
+            }
+            yield Figure("components", "Components", caption + head.note, head.grid(rows, "Pattern (largest is 1)"))
+        else:
+            table = table.assign(component=(table["band"] + " " + table["component"].astype(str)).str.strip())
+            values = table.set_index(["channel", "component"])[["pattern"]]
+            yield Figure(
+                "components", "Components", caption, _images(values, ["pattern"], [""], "Pattern (largest is 1)")
+            )
+
+
+def _on_the_head(
+    data: ReportData, table: pd.DataFrame, columns: dict[str, str], title: str, label: str
+) -> Iterator[Figure]:
+    """A row for each column of the table, at a few times or frequencies."""
+    if not (head := Head.of(data, table)):
+        return
+    table = table.astype(dict.fromkeys(columns.values(), np.float32))
+    along = next((name for name in ("band", "frequency", "time") if name in table and table[name].nunique() > 1), "")
+    means = table.groupby([along, "channel"] if along else "channel", sort=False)[list(columns.values())].mean()
+    rows = {"": {name: means[column] for name, column in columns.items()}}
+    note = f" Mean over every {data.unit}." if table["loop"].nunique() > 1 else ""
+    if along:
+        strength = means.iloc[:, 0].abs().groupby(level=0, sort=False).mean()
+        chosen = {str(name): name for name in strength.index}
+        if along != "band":
+            unit = "Hz" if along == "frequency" else "s" if strength.index.dtype.kind == "f" else "points in"
+            chosen = moments(strength.index.to_numpy(), strength.to_numpy(), unit)
+            note += f" Each is at the strongest {along} of a stretch."
+        rows = {name: {text: means.loc[at][column] for text, at in chosen.items()} for name, column in columns.items()}
+        note += " Mean over time." if along != "time" and "time" in table else ""
+    caption = f"The same values, seen from above with the nose up.{note}{head.note}"
+    yield Figure(f"{title.lower()}_topography", f"{title} on the head", caption, head.grid(rows, label))
 
 
 def saliency(data: ReportData) -> Iterator[Figure]:
@@ -40,6 +102,7 @@ def saliency(data: ReportData) -> Iterator[Figure]:
         figure, note = _features(data, table, columns, titles, "Evidence for the true answer")
         caption = f"What the network's answers rest on, beside two controls on the same scale.{note}"
         yield Figure("saliency", "Saliency", f"{caption} Trust only what the controls lack.", figure)
+        yield from _on_the_head(data, table, dict(zip(titles, columns, strict=True)), "Saliency", "Evidence")
 
 
 def _features(
@@ -49,6 +112,7 @@ def _features(
     first_value = next(n for n, name in enumerate(table) if name.startswith(("pattern", "saliency")))
     places, note = [name for name in table.columns[:first_value] if name not in ("loop", "contrast")], ""
     table = table.astype(dict.fromkeys(columns, np.float32))  # as in memory, so that a rebuilt figure is the same
+    places = [name for name in places if name != "frequency" or "band" not in places]
     is_volume = len(places) == 3 and places[0] in ("x", "axis_1")
     if table["loop"].nunique() > 1 and is_volume:  # fine patterns do not line up between brains
         table, note = table[table["loop"] == table["loop"].iloc[0]], f" For {data.unit} {table['loop'].iloc[0]}."
@@ -92,7 +156,7 @@ def _images(values: pd.DataFrame, columns: list[str], titles: list[str], label: 
     figure, grid = panels(titles, (4.6, 3.2), sharex=True, sharey=True)
     limit, (down, across) = values.abs().max(axis=None), (values.index.unique(level) for level in (0, 1))
     across = across.sort_values() if across.dtype.kind in "iuf" else across
-    positions = across.to_numpy(float) if across.name == "time" else np.arange(len(across))
+    positions = across.to_numpy(float) if across.name in AXIS_LABELS else np.arange(len(across))
     for axes, column in zip(grid, columns, strict=True):
         cells = values[column].unstack().reindex(index=down, columns=across)
         edges = extent_of(positions, np.arange(len(down)))
@@ -100,7 +164,7 @@ def _images(values: pd.DataFrame, columns: list[str], titles: list[str], label: 
             cells, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto", extent=(*edges[:2], *edges[:1:-1])
         )
         axes.set_xlabel(_axis_label(across.name))
-        if across.name == "with":
+        if across.name in ("with", "band", "component"):
             name_ticks(axes.xaxis, across.tolist(), 14)
     name_ticks(grid[0].yaxis, down.tolist(), 14)
     grid[0].set_ylabel(_axis_label(down.name))
@@ -109,4 +173,4 @@ def _images(values: pd.DataFrame, columns: list[str], titles: list[str], label: 
 
 
 def _axis_label(name: object) -> str:
-    return "Time (s)" if name == "time" else str(name).replace("_", " ").capitalize()
+    return AXIS_LABELS.get(str(name), str(name).replace("_", " ").capitalize())

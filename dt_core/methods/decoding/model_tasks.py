@@ -79,9 +79,12 @@ def _file_of(cv: CrossValidation, fit: Fit) -> np.ndarray:
         target=loop.design.target,
         layout=loop.part.layout,
         transforms=fit.prepared.transforms,
-        confound_levels=loop.confound_levels if any(each.needs_confounds for each in fit.prepared.transforms) else {},
+        confound_levels=loop.confound_levels
+        if any(own.needs_confounds or own.needs_all_samples for own in fit.prepared.transforms)
+        else {},
         job=cv.decoder.job,
         seen=cv.seen(fit.split),
         magnitude=magnitude_of(cv.matrix),
+        model_layout=getattr(fit.fitted, "layout", None) if not cv.decoder.estimator.is_network else None,
     )
     return np.frombuffer(saved.as_bytes(), np.uint8)

@@ -42,6 +42,15 @@ class Pipeline:
         """Before the estimator does."""
         return any(step.uses_labels for step in self.steps)
 
+    @property
+    def is_linear(self) -> bool:
+        return self.estimator.is_linear and all(step.is_linear for step in self.steps)
+
+    @property
+    def reads_power(self) -> bool:
+        """Whether all that it takes from an epoch is how its channels vary together."""
+        return next((step.reads_power for step in self.steps if step.replaces_features), False)
+
 
 @dataclass(frozen=True, eq=False)
 class Decoder:
@@ -92,7 +101,9 @@ def pipelines_of(
             chosen = spec.changed(choice) if choice else spec
             own = resolved_settings(chosen.settings) if choice else settings
             estimator = ModelSpec(chosen.model, chosen.custom).estimator(own, target, inputs)
-            steps = Scale.of(own, per).among(steps_of(own))
+            named = [*steps_of(own), *estimator.own_steps()]
+            scale = Scale.of({"scaling_method": "none"}) if estimator.own_steps() else Scale.of(own, per)
+            steps = scale.among([each for step in named for each in (*step.preceded_by(), step)])
             pipelines.append(Pipeline(estimator, _balance(own["balance"], estimator, target), steps, choice))
     return pipelines
 

@@ -14,7 +14,7 @@ from dt_core.methods.decoding.maps.tasks import TimePatternTask, map_tasks_of
 from dt_core.methods.decoding.model_tasks import ModelTask, inspected
 from dt_core.methods.decoding.pipelines import Decoder
 from dt_core.methods.decoding.subanalysis import DecodingSubAnalysis
-from dt_core.methods.decoding.tasks import FitTask, PatternTask, null_tasks_of
+from dt_core.methods.decoding.tasks import ComponentTask, FitTask, PatternTask, null_tasks_of
 from dt_core.methods.decoding.transfer import PretrainTask, with_pretrained
 from dt_core.planning.plan import Plan
 from dt_core.planning.task import Task
@@ -40,8 +40,16 @@ class DecodingPlan(Plan[DecodingSubAnalysis]):
 
     @property
     def has_patterns(self) -> bool:
-        is_linear = all(pipeline.estimator.is_linear for pipeline in self.decoder.pipelines)
-        return is_linear and (self.space is None or self.space.has_patterns)
+        pipelines = self.decoder.pipelines
+        if self.space:
+            return self.space.has_patterns and all(pipeline.is_linear for pipeline in pipelines)
+        return all(own.is_linear or (own.estimator.is_linear and own.reads_power) for own in pipelines)
+
+    @property
+    def has_components(self) -> bool:
+        """Those of a later step would be mixtures of components, and not of channels."""
+        steps = [step for step in self.decoder.pipelines[0].steps if step.replaces_features and not step.is_per_sample]
+        return self.space is None and bool(steps) and steps[0].has_components
 
     def own_tables(self) -> dict[str, Any]:
         if self.space:
@@ -53,6 +61,7 @@ class DecodingPlan(Plan[DecodingSubAnalysis]):
             "history": self.layers,
             "tuning": self.decoder.is_tuned,
             "patterns": self.has_patterns,
+            "components": self.has_components,
         }
 
     def tasks(self, file_types: Collection[str]) -> list[Task]:
@@ -66,6 +75,8 @@ class DecodingPlan(Plan[DecodingSubAnalysis]):
                 tasks += null_tasks_of(self.decoder, loop)
             if "patterns" in file_types and self.has_patterns:
                 tasks.append(self.pattern_task(loop))
+            if "components" in file_types and self.has_components:
+                tasks.append(ComponentTask(loop.index))
             if "trained_model" in file_types:
                 tasks.append(ModelTask(loop.index))
         return tasks
@@ -90,7 +101,9 @@ class DecodingPlan(Plan[DecodingSubAnalysis]):
 
     @property
     def is_thread_safe(self) -> bool:
-        return all(pipeline.estimator.thread_safe for pipeline in self.decoder.pipelines)
+        return all(
+            own.estimator.thread_safe and all(step.thread_safe for step in own.steps) for own in self.decoder.pipelines
+        )
 
     def prefers_threads(self, loop: DecodingSubAnalysis) -> bool:
         shares_kernel = self.decoder.estimator.shares_work and len(loop.design.labels) > _SAMPLES_FOR_THREADS

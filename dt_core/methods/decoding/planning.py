@@ -37,7 +37,7 @@ def resolve(spec: AnalysisSpec) -> Settings:
 
 def make_plan(spec: AnalysisSpec, settings: Settings) -> DecodingPlan:
     faults: list[InputError] = []
-    parts, per = checked_parts(spec, settings, faults)
+    parts, per = checked_parts(spec, settings, pipelines_of(spec, settings, named_target(settings))[0], faults)
     atlases = find_atlases(settings, spec.data.find)
     subsets, target = cut_subsets(parts, named_target(settings), settings, spec.data.before_select(), atlases)
     if changes := adapted_steps(spec, subsets):
@@ -66,6 +66,9 @@ def make_plan(spec: AnalysisSpec, settings: Settings) -> DecodingPlan:
         log.info("%s: %s", spec.name, note)
 
     settings.setdefault("scaling_per", per)
+    if all(pipeline.estimator.own_steps() for pipeline in pipelines):
+        settings["scaling_method"] = "none"
+        settings.pop("scaling", None)
     if len({pipeline.balance for pipeline in pipelines}) == 1:
         settings["balance"] = pipelines[0].balance
     if not model.is_network:

@@ -33,7 +33,7 @@ _BALANCING = {"weights": "weighting", "undersample": "undersampling"}
 
 
 class DecodingReport(Report):
-    reads = (*Report.reads, "confusion", "history", "patterns", "saliency", "saliency_checks")
+    reads = (*Report.reads, "confusion", "history", "patterns", "components", "saliency", "saliency_checks")
 
     @property
     def model_name(self) -> str:
@@ -50,11 +50,11 @@ class DecodingReport(Report):
         return f"{opening} {target.name} be predicted?"
 
     def drawings(self) -> Sequence[Drawing]:
-        from dt_core.methods.decoding.feature_figures import patterns, saliency
+        from dt_core.methods.decoding.feature_figures import components, patterns, saliency
         from dt_core.methods.decoding.fit_figures import confusion, loss, roc
         from dt_core.report.score_figures import null, predicted, scores, splits
 
-        return scores, null, confusion, roc, predicted, loss, splits, patterns, saliency
+        return scores, null, confusion, roc, predicted, loss, splits, patterns, components, saliency
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return super().tables() | {"Saliency checks": self.data["saliency_checks"]}
@@ -124,6 +124,11 @@ class DecodingReport(Report):
         if phrases := [phrase for step in steps if (phrase := step.phrase(cite))]:
             yield f"Only training samples were used for {series(phrases)}."
         yield from filter(None, (step.sentence() for step in steps))
+        if "decide_by" in settings:
+            yield (
+                f"The scores of each {in_words(settings['decide_by'])}'s test samples were averaged into one "
+                "prediction."
+            )
         if settings["balance"] in _BALANCING:
             yield f"Any difference in class size was offset in training by {_BALANCING[settings['balance']]}."
         if choices := {path.rpartition(".")[2]: values for path, values in settings.get("tune", {}).items()}:
@@ -132,7 +137,8 @@ class DecodingReport(Report):
     def about_tests(self, cite: Citations) -> Iterator[str]:
         yield from super().about_tests(cite)
         if len(self.data["patterns"]):
-            yield f"Weights were turned into activation patterns ({cite(HAUFE_2014)})."
+            of_power = " of each channel's log power" if self.data.facts.patterns_of_power else ""
+            yield f"Weights were turned into activation patterns{of_power} ({cite(HAUFE_2014)})."
         if saliency := self.data.settings.get("saliency"):
             method = saliency["method"].replace("_x_", " × ").replace("_", " ")
             yield (

@@ -1,7 +1,7 @@
 """The result of decoding: every table, made from the stored records."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -16,14 +16,16 @@ from dt_core.methods.decoding.model_tasks import InspectedFit, ModelRecord
 from dt_core.methods.decoding.plan import DecodingPlan
 from dt_core.methods.decoding.report import DecodingReport
 from dt_core.methods.decoding.scores import all_scores
-from dt_core.methods.decoding.tasks import FitRecord, NullRecord, PatternRecord
+from dt_core.methods.decoding.tasks import ComponentRecord, ComponentTask, FitRecord, NullRecord, PatternRecord
 from dt_core.methods.decoding.transfer import Pretrained
+from dt_core.planning.task import Task
 from dt_core.results.comparison import PairedScores, paired_scores_of
 from dt_core.results.result import Result
 from dt_core.results.summary import Score, by_loop
-from dt_core.spaces.features import place_columns
+from dt_core.spaces.features import labels_along, place_columns
 from dt_core.stats import metrics
 from dt_core.stats.scoring import MEAN_OF_DIRECTIONS, iteration_score
+from dt_core.steps.covariances import without_time
 
 
 class DecodingResult(Result[DecodingPlan]):
@@ -34,9 +36,34 @@ class DecodingResult(Result[DecodingPlan]):
         self._fits, self._nulls = self._of_type(FitRecord), self._of_type(NullRecord)
         self._kept, self._models = self._of_type(InspectedFit), self._of_type(ModelRecord)
         # Patterns that no file needed cost a fit, which is left until they are asked for.
-        patterns = self._of_type(PatternRecord)
-        later = partial(records_of, Work(plan, [plan.pattern_task(loop) for loop in plan.loops]))
-        self._patterns = patterns.copy if patterns else later
+        self._patterns = self._stored_or_later(PatternRecord, plan, map(plan.pattern_task, plan.loops))
+        components = (ComponentTask(loop.index) for loop in plan.loops if plan.has_components)
+        self._components = self._stored_or_later(ComponentRecord, plan, components)
+
+    def _stored_or_later(self, kind: type, plan: DecodingPlan, tasks: Iterable[Task]) -> Callable[[], list[Any]]:
+        """Only the second keeps the samples in memory."""
+        stored, wanted = self._of_type(kind), list(tasks)
+        return stored.copy if stored or not wanted else partial(records_of, Work(plan, wanted))
+
+    @cached_property
+    def components(self) -> pd.DataFrame:
+        """The pattern of each spatial filter, from a fit to all the data."""
+        if not self._plan.has_components:
+            raise InputError("only csp and xdawn have components.")
+        tables = []
+        for loop, (record,) in by_loop(self._plan, self._components()):
+            band, component, channel = np.indices(record.patterns.shape).reshape(3, -1)
+            axes = loop.part.layout.axes
+            bands = labels_along(axes, "frequency", band) if axes.position("frequency") is not None else {}
+            places = bands | {"component": component + 1} | labels_along(axes, "channel", channel)
+            tables.append(
+                pd.DataFrame(loop.columns() | places | {"pattern": record.patterns.ravel().astype(np.float32)})
+            )
+        return pd.concat(tables, ignore_index=True)
+
+    @property
+    def patterns_of_power(self) -> bool:
+        return self._plan.decoder.pipelines[0].reads_power
 
     @cached_property
     def pattern_records(self) -> list[PatternRecord]:
@@ -56,7 +83,7 @@ class DecodingResult(Result[DecodingPlan]):
     def _for_report(self, name: str) -> pd.DataFrame | None:
         """Patterns cost a fit, so a job that writes files and leaves them out goes without."""
         asked = self.job.get("output", {}).get("output_file_types", ["all"])
-        is_left_out = name == "patterns" and not {"all", "patterns"} & set(asked)
+        is_left_out = name in ("patterns", "components") and not {"all", name} & set(asked)
         return None if is_left_out else super()._for_report(name)
 
     @cached_property
@@ -83,6 +110,12 @@ class DecodingResult(Result[DecodingPlan]):
             table = table.assign(
                 loop=scored_as[rows], sample=loop.part.attributes.index[rows], true=true, predicted=predicted
             )
+            for name in loop.roles.decided.attributes if loop.roles.decided else ():
+                table.insert(
+                    len(table.columns) - 2,
+                    name if name not in table else f"decided_{name}",
+                    loop.part.attributes[name].to_numpy()[rows],
+                )
             evidence = pd.DataFrame(scores, columns=[f"score_{name}" for name in target.classes])
             tables.append(loop.part.identified(pd.concat([table, evidence], axis=1)))
         return pd.concat(tables, ignore_index=True)
@@ -144,7 +177,8 @@ class DecodingResult(Result[DecodingPlan]):
         for loop, (record,) in by_loop(self._plan, self.pattern_records):
             names = [f"pattern_{name}" for name in loop.design.target.classes] or ["pattern"]
             values = dict(zip(names, record.patterns.astype(np.float32).T, strict=True))
-            tables.append(pd.DataFrame(loop.columns() | place_columns(loop.part.layout) | values))
+            layout = without_time(loop.part.layout) if self.patterns_of_power else loop.part.layout
+            tables.append(pd.DataFrame(loop.columns() | place_columns(layout) | values))
         return pd.concat(tables, ignore_index=True)
 
     @cached_property

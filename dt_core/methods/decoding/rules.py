@@ -64,14 +64,14 @@ def _resolve_steps(settings: Settings, target: Target) -> None:
             if "atlas" in step.keys:
                 raise InputError(f"{step.name} cannot be a step of a map.")
             if number and steps[number - 1].replaces_features and not step.replaces_features:
-                raise InputError(f"in a map, {steps[number - 1].name} must be among the last steps.")
+                raise InputError(f"in a map, {steps[number - 1].title} must be among the last steps.")
 
 
 def _check_tuning(settings: Settings) -> None:
-    steps = enumerate(steps_of(settings))
-    of_steps = [f"analysis.steps.{number}.{key}" for number, step in steps for key in step.tunable]
+    steps = {str(number): step for number, step in enumerate(steps_of(settings))}
     for path in settings.get("tune", ()):
-        if path not in of_steps and not re.fullmatch(_TUNABLE, path):
+        number, _, key = path.removeprefix("analysis.steps.").partition(".")
+        if not (number in steps and steps[number].can_tune(key)) and not re.fullmatch(_TUNABLE, path):
             raise InputError(
                 f'analysis.tune: "{path}" cannot be tuned. Give a path such as model.classifier.params.C, '
                 "analysis.steps.0.k, analysis.scaling_method or analysis.backend_options.batch_size."
@@ -84,15 +84,17 @@ def check_network_settings(settings: Settings) -> None:
     for key in ("transfer", "saliency", "activations"):
         if key in settings and "map" in settings:
             raise InputError(f'analysis.{key}: this is for one network of the whole pattern, and not for a "map".')
+        if key in settings and key != "transfer" and "decide_by" in settings:
+            raise InputError(f'analysis.{key}: this is of single samples. Run it as a job with no "decide_by".')
     if "saliency" in settings:
-        if lost := [step.name for step in steps if step.replaces_features]:
+        if lost := [step.title for step in steps if step.replaces_features]:
             raise InputError(f"analysis.saliency: after {lost[0]}, the network no longer sees the data's own layout.")
         if "patch" in settings["saliency"] and settings["saliency"]["method"] != "occlusion":
             raise InputError('analysis.saliency.patch: this is for the method "occlusion".')
     if "transfer" not in settings:
         return
     with located("analysis.transfer"):
-        if fitted := [step.name for step in steps if not step.keeps_meaning]:
+        if fitted := [step.title for step in steps if not step.keeps_meaning]:
             raise InputError(f"the step {fitted[0]} would give the two networks different inputs. Leave it out.")
         if any(path.startswith("model.") for path in settings.get("tune", ())):
             raise InputError("the model is fixed by its start. Tune analysis.transfer.learning_rate or .freeze.")

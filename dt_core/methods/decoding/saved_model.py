@@ -8,14 +8,14 @@ import json
 import tempfile
 import zipfile
 from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dt_core.data.dataset import Dataset, attribute_table, checked_axes
+from dt_core.data.dataset import Axes, Dataset, attribute_table, checked_axes, column
 from dt_core.data.parts import Layout
 from dt_core.data.selection import value_key
 from dt_core.data.user_code import definitions, split_reference
@@ -24,9 +24,11 @@ from dt_core.models.archive import DESCRIPTION, FORMAT_VERSION, read_member
 from dt_core.models.classic.rules import LinearRule
 from dt_core.models.estimator import Prediction
 from dt_core.models.new_data import aligned
+from dt_core.names import as_list
 from dt_core.splits.confounds import Levels, confound_matrix
 from dt_core.splits.fingerprints import are_among, fingerprints
 from dt_core.splits.targets import Target, named_target
+from dt_core.stats.scoring import Tested
 from dt_core.steps.fitted import Transform, apply_all, transform_named
 
 _ARRAYS = "delineate.npz"
@@ -51,6 +53,7 @@ class SavedModel:
     job: dict[str, Any]
     seen: np.ndarray  # fingerprints of the samples that it learnt from
     magnitude: float  # their mean absolute value
+    model_layout: Layout | None = None  # for a scikit-learn estimator that takes samples in a shape
 
     @property
     def classes(self) -> tuple[Any, ...]:
@@ -76,6 +79,18 @@ class SavedModel:
                 "The model was trained on %d of these samples, so its answers for them prove nothing.", known.sum()
             )
         table = pd.DataFrame({"sample": attributes.index})
+        names = as_list(self.job["analysis"].get("decide_by"))
+        if names and {name.casefold() for name in names} <= set(map(str.casefold, attributes)):
+            keys = [column(attributes, name) for name in names]
+            units = attributes.groupby(
+                [dataset.files.locate(attributes.index)["file"], *keys], sort=False, dropna=False
+            ).ngroup()
+            rows = np.arange(len(units))
+            pooled = Tested(rows, rows, prediction.labels, prediction.scores).pooled(units.to_numpy())
+            attributes, prediction = attributes.iloc[pooled.rows], Prediction(pooled.predicted, pooled.scores)
+            table = pd.DataFrame(
+                {"sample": attributes.index, **{str(own.name): own.to_numpy()[pooled.rows] for own in keys}}
+            )
         for name in attributes.columns:
             if name.casefold() == self.target.name.casefold():
                 spelling = {value_key(own): own for own in self.classes}
@@ -98,7 +113,7 @@ class SavedModel:
             keras.utils.set_random_seed(0)
             model = keras.models.clone_model(model)
         outputs = {layer.name: layer.output for layer in model.layers if layer.trainable_weights}
-        inputs = matrix if len(model.input_shape) == 2 else self.layout.for_network(matrix)
+        inputs = self._for_network(matrix)
         found = keras.Model(model.inputs[0], outputs).predict(inputs.astype(np.float32), verbose=0)
         return {name: np.asarray(found[name], np.float32) for name in outputs}
 
@@ -117,7 +132,8 @@ class SavedModel:
                 f"these values are about {size:.2g} in size, and the model's were about {self.magnitude:.2g}. "
                 "Bring them to the same unit, such as volts or microvolts."
             )
-        step = max(1, _VALUES_AT_ONCE // matrix.shape[1])
+        is_whole = any(transform.needs_all_samples for transform in self.transforms)
+        step = len(matrix) if is_whole else max(1, _VALUES_AT_ONCE // matrix.shape[1])
         blocks = (slice(start, start + step) for start in range(0, len(matrix), step))
         answers = [self._answers(matrix[rows].astype(float), confounds[rows]) for rows in blocks]
         labels, scores = (np.concatenate([getattr(each, name) for each in answers]) for name in ("labels", "scores"))
@@ -133,11 +149,16 @@ class SavedModel:
             from dt_core.models.neural.objective import Objective
 
             objective = Objective(self.model, self.target, self.job["model"]["compile_options"].get("loss"))
-            inputs = matrix if len(self.model.input_shape) == 2 else self.layout.for_network(matrix)
+            inputs = self._for_network(matrix)
             return objective.prediction(self.model.predict(inputs.astype(np.float32), verbose=0))
         from dt_core.models.classic.general import FittedSklearnEstimator
 
-        return FittedSklearnEstimator(self.model).apply(matrix)
+        return FittedSklearnEstimator(self.model, layout=self.model_layout).apply(matrix)
+
+    def _for_network(self, matrix: np.ndarray) -> np.ndarray:
+        shape = self.model.input_shape[1:]
+        is_as_loaded = len(shape) > 1 and matrix.shape[1] == self.layout.n_features
+        return self.layout.for_network(matrix) if is_as_loaded else matrix.reshape(len(matrix), *shape)
 
     def as_bytes(self) -> bytes:
         description = {
@@ -149,10 +170,12 @@ class SavedModel:
             "confounds": self.confound_levels,
             "job": self.job,
             "magnitude": self.magnitude,
-        }
+        } | ({"model_shape": self.model_layout.shape} if self.model_layout else {})
         arrays = io.BytesIO()
         kept: dict[str, Any] = {} if self.layout.kept is None else {"kept": self.layout.kept}
-        fitted = {f"{n}.{key}": value for n, step in enumerate(self.transforms) for key, value in vars(step).items()}
+        fitted: dict[str, Any] = {
+            f"{n}.{key}": value for n, step in enumerate(self.transforms) for key, value in step.arrays().items()
+        }
         np.savez(arrays, **fitted, **kept, seen=self.seen)
         with tempfile.TemporaryDirectory() as folder:
             partial = Path(folder, "model.keras")
@@ -177,13 +200,18 @@ def described_axes(layout: Layout) -> dict[str, Any]:
 
 
 def load_saved_model(path: Path, description: dict[str, Any], code: Iterable[str | Path] = ()) -> SavedModel:
-    """`code` is the files that define any layers of the user's own. What the model itself names is never run."""
+    """`code` is the files with any layers or steps of the user's own. What the model itself names is never run."""
     arrays = dict(np.load(io.BytesIO(read_member(path, _ARRAYS))))
     job, shape, transforms = description["job"], tuple(description["sample_shape"]), []
+    classes = {name: value for file in code for name, value in definitions(Path(file).resolve()).items()}
     for number, kind in enumerate(map(transform_named, description["transforms"])):
-        transforms.append(kind(*(arrays[f"{number}.{field.name}"] for field in fields(kind))))
+        own = {key.partition(".")[2]: value for key, value in arrays.items() if key.startswith(f"{number}.")}
+        transforms.append(kind.from_arrays(own, classes))
+    for step in job["data"].get("prepare", ()):
+        if step == {"step": "detrend"}:  # all that it meant in format version 1
+            step["along"] = "samples"
     return SavedModel(
-        _load_network(path, job["model"], code) if job["model"]["backend"] == "keras" else _load_classic(path),
+        _load_network(path, job["model"], classes) if job["model"]["backend"] == "keras" else _load_classic(path),
         named_target(job["analysis"], description["classes"]),
         Layout(shape, arrays.get("kept"), checked_axes(description["axes"], shape)),
         transforms,
@@ -191,13 +219,17 @@ def load_saved_model(path: Path, description: dict[str, Any], code: Iterable[str
         job,
         arrays["seen"],
         description["magnitude"],
+        _model_layout(description.get("model_shape"), shape, arrays.get("kept")),
     )
 
 
-def _load_network(path: Path, settings: dict[str, Any], code: Iterable[str | Path]) -> Any:
+def _model_layout(own: list[int] | None, shape: tuple[int, ...], kept: np.ndarray | None) -> Layout | None:
+    return Layout(tuple(own), kept if tuple(own) == shape else None, Axes()) if own else None
+
+
+def _load_network(path: Path, settings: dict[str, Any], own: dict[str, Any]) -> Any:
     from dt_core.models.neural.layers import explaining_keras, keras
 
-    own = {name: value for file in code for name, value in definitions(Path(file).resolve()).items()}
     for file, name in filter(None, (split_reference(layer["layer_type"]) for layer in settings.get("layers", ()))):
         if name not in own:
             raise InputError(f"it has your own layer {name}. Name the file that defines it, as in --code {file}")

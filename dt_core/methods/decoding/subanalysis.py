@@ -16,7 +16,7 @@ from dt_core.job.schema import Settings
 from dt_core.machine import require_room
 from dt_core.methods.decoding.pipelines import Pipeline
 from dt_core.models.estimator import InitialWeights
-from dt_core.names import as_list
+from dt_core.names import WINDOW_START, as_list
 from dt_core.planning.subanalysis import SubAnalysis, lay_out
 from dt_core.planning.subsets import Subset
 from dt_core.spaces.places import NO_FEATURE
@@ -24,9 +24,12 @@ from dt_core.splits.confounds import Levels, confound_levels, confound_matrix
 from dt_core.splits.design import Design
 from dt_core.splits.evidence import clustering, streakiness, whitened
 from dt_core.splits.feasibility import check_split
-from dt_core.splits.roles import Finding
+from dt_core.splits.labelled import Labelled
+from dt_core.splits.permutations import make_permuter
+from dt_core.splits.roles import Finding, Roles, Units
 from dt_core.splits.schemes import inner_splits
 from dt_core.splits.structure import find_roles
+from dt_core.steps.covariances import log_power
 from dt_core.steps.fitted import FittedStep, StepInputs, layout_after
 
 _PLACES_AT_ONCE = 4096
@@ -37,6 +40,7 @@ class DecodingSubAnalysis(SubAnalysis):
     step_inputs: StepInputs
     confound_levels: Levels
     dependent_units: np.ndarray | None  # per sample, if a regression's own choice of penalty must keep them whole
+    decided_by: np.ndarray | None  # per sample: those with one number get one prediction
     initial_weights: InitialWeights | None = None
 
     def arrays_read(self) -> list[np.ndarray | None]:
@@ -61,14 +65,19 @@ class DecodingSubAnalysis(SubAnalysis):
 def lay_out_decoding(index: int, subset: Subset, settings: Settings, pipelines: list[Pipeline]) -> DecodingSubAnalysis:
     part, steps = subset.part, [step for pipeline in pipelines for step in pipeline.steps]
     handled = [*(name for step in steps for name in step.confounds), *as_list(settings.get("score_by"))]
-    find = partial(find_roles, settings=settings, handled=handled)
+    find = partial(_find_roles, settings=settings, handled=handled, reads_power=pipelines[0].reads_power)
     loop = lay_out(index, subset, settings, needs_validation=pipelines[0].estimator.needs_validation, find=find)
+    if all(pipeline.steps[0].is_per_sample and not pipeline.uses_labels for pipeline in pipelines):
+        loop = _permuting_within_folds(loop, settings)
     with located("analysis.steps"):
         names, named = (
             [name for step in steps for name in step.confounds],
             {name for step in steps for name in step.categories},
         )
         levels = confound_levels(part.attributes, names, loop.roles, named)
+        for name in (name for step in steps for name in step.batches):
+            complete_column(part.attributes, name)
+            levels.setdefault(name, [])
         owners = np.array([name for name, categories in levels.items() for _ in categories or [name]])
         inputs = StepInputs(
             loop.design.target,
@@ -81,10 +90,11 @@ def lay_out_decoding(index: int, subset: Subset, settings: Settings, pipelines: 
                 step.name: _summed_up(step, subset, loop.design, levels)
                 for step in {each.name: each for each in steps if each.sees_whole_groups}.values()
             },
+            tuple(np.bincount(loop.design.strata).tolist()),
         )
         splits, roles = loop.splits[0], loop.roles
         matched = {name for step in steps if step.matches for name in step.confounds}
-        is_linear = all(pipeline.estimator.is_linear for pipeline in pipelines)
+        is_linear = all(pipeline.is_linear for pipeline in pipelines)
         for step in {repr(step): step for step in steps}.values():
             is_safe = is_linear or matched.issuperset(step.confounds)
             for warning in step.check_design(loop.design, splits, inputs, is_linear=is_safe):
@@ -105,7 +115,41 @@ def lay_out_decoding(index: int, subset: Subset, settings: Settings, pipelines: 
         step_inputs=inputs,
         confound_levels=levels,
         dependent_units=_dependent_units(loop),
+        decided_by=loop.roles.decided.codes if loop.roles.decided else None,
     )
+
+
+def _find_roles(
+    samples: Labelled, roles: Roles, groups: Units | None, *, settings: Settings, handled: list[str], reads_power: bool
+) -> Roles:
+    """Epochs that are alike in power have nothing in common point by point, so the search is given their power."""
+    part = samples.part
+    has_times = {"channel", "time"} <= set(part.layout.axes.names or ())
+    if has_times and (reads_power or WINDOW_START in part.attributes):
+        power, layout = log_power(part.matrix(), part.layout)
+        samples = replace(samples, part=replace(part, matrix=lambda: power, layout=layout))
+    return find_roles(samples, roles, groups, settings, handled)
+
+
+def _permuting_within_folds(loop: SubAnalysis, settings: Settings) -> SubAnalysis:
+    """New random folds would each need their own tangent space. These stay stratified, so the test stays exact."""
+    design, scheme, splits = loop.design, loop.scheme, loop.splits[0]
+    is_plain = design.groups is None and not (
+        loop.roles.change_design or loop.roles.subjects or scheme.validation_share
+    )
+    if not (is_plain and loop.permuter and scheme.kind == "kfold" and len(loop.splits) == 1):
+        return loop
+    if (
+        settings["permutations"].keys() != {"n"}
+        or min(len(split.test) for split in splits) < 4 * design.target.n_outputs
+    ):
+        return loop
+    folds = np.empty(len(design.labels), int)
+    for number, split in enumerate(splits):
+        folds[split.test] = number
+    spec, attributes = settings["permutations"] | {"within": "fold"}, pd.DataFrame({"fold": folds})
+    permuter = make_permuter(design, attributes, Roles(), spec, loop.permuter.seed)
+    return replace(loop, permuter=permuter, scheme=replace(scheme, is_kept=True))
 
 
 def _summed_up(step: FittedStep, subset: Subset, design: Design, levels: Levels) -> np.ndarray:

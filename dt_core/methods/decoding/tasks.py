@@ -21,6 +21,7 @@ from dt_core.planning.task import Task
 from dt_core.splits.schemes import Split, draw_splits
 from dt_core.stats import metrics
 from dt_core.stats.scoring import Tested, view_scores
+from dt_core.steps.covariances import log_power
 from dt_core.steps.fitted import apply_all
 
 _MOST_SCORES = 2**22  # held at once by a block of permutations
@@ -68,6 +69,12 @@ class NullRecord:
 class PatternRecord:
     loop: int
     patterns: np.ndarray  # features × classes
+
+
+@dataclass(frozen=True, eq=False)
+class ComponentRecord:
+    loop: int
+    patterns: np.ndarray  # bands × components × channels
 
 
 @dataclass(frozen=True)
@@ -191,11 +198,22 @@ class PatternTask(Task):
         fit = cv.refit()
         rows, confounds = fit.split.train, cv.loop.step_inputs.confounds
         weights = class_weights(fit.fitted.standalone(fit.data.fold), fit.data.target)
-        blocks = (rows[block] for block in row_blocks(len(rows), cv.matrix.shape[1]))
+        is_whole = any(transform.needs_all_samples for transform in fit.prepared.transforms)
+        blocks = [rows] if is_whole else [rows[block] for block in row_blocks(len(rows), cv.matrix.shape[1])]
         scores = [apply_all(fit.prepared.transforms, cv.matrix[own], confounds[own]) @ weights for own in blocks]
         joined, labels = np.concatenate(scores), cv.loop.design.labels[rows]
         targets = fit.data.target.as_columns(labels).T
-        return haufe_patterns(cv.matrix, rows, joined), metrics.pearson_r(targets, joined.T)
+        values = log_power(cv.matrix, cv.loop.part.layout)[0] if cv.decoder.pipelines[0].reads_power else cv.matrix
+        return haufe_patterns(values, rows, joined), metrics.pearson_r(targets, joined.T)
+
+
+@dataclass(frozen=True)
+class ComponentTask(Task):
+    kind, record = "components", ComponentRecord
+
+    def run(self, cv: CrossValidation) -> ComponentRecord:
+        transforms = cv.refit().prepared.transforms
+        return ComponentRecord(self.loop, next(vars(own)["patterns"] for own in transforms if "patterns" in vars(own)))
 
 
 def null_tasks_of(decoder: Decoder, loop: SubAnalysis) -> list[NullTask]:
@@ -219,6 +237,8 @@ def _block_edges(decoder: Decoder, loop: SubAnalysis) -> Iterator[int]:
     """The same however many permutations are asked for, so that asking for more reuses every block."""
     if decoder.estimator.needs_validation:
         return count()
+    if not decoder.is_tuned and decoder.pipelines[0].steps[0].is_per_sample:
+        return count(0, 50)
     only_scales = not decoder.is_tuned and decoder.pipelines[0].only_scales
     is_small = len(loop.design.labels) <= 500 and len(loop.design.target.classes) <= 3
     if isinstance(decoder.estimator, Ridge | SelfTunedRidge) and permutations_share_fits(decoder, loop):

@@ -15,8 +15,10 @@ from dt_core.models.classic.naive_bayes import NaiveBayes
 from dt_core.models.classic.smlr import Smlr
 from dt_core.models.classic.squared_hinge import LinearSvm
 from dt_core.models.classic.svm import Svm
+from dt_core.models.classic.templates import Cca, Mdm
 from dt_core.models.estimator import Estimator
 from dt_core.outputs.wording import Reference
+from dt_core.steps.tangent_space import BARACHANT_2012
 
 Params = dict[str, Any]
 AUTO = "auto"  # as a regressor's penalty
@@ -25,6 +27,11 @@ AUTO = "auto"  # as a regressor's penalty
 KRISHNAPURAM_2005 = Reference(
     "Krishnapuram et al. 2005",
     "Sparse multinomial logistic regression: fast algorithms and generalization bounds. IEEE TPAMI 27, 957–968.",
+)
+LIN_2007 = Reference(
+    "Lin et al. 2007",
+    "Frequency recognition based on canonical correlation analysis for SSVEP-based BCIs. IEEE Transactions on "
+    "Biomedical Engineering 54, 1172–1176.",
 )
 
 
@@ -59,6 +66,8 @@ _CLASSIFIERS = {
     "ridge": Entry("a ridge-penalised linear model", {"alpha": 1.0}, "linear_model.RidgeClassifier", Ridge),
     "GNB": Entry("Gaussian naive Bayes", {}, "naive_bayes.GaussianNB", NaiveBayes),
     "correlation": Entry("correlation with each class's mean", {"method": "pearson"}, own=Correlation),
+    "MDM": Entry("the nearest Riemannian mean of covariances", {"estimator": "oas"}, own=Mdm, reference=BARACHANT_2012),
+    "CCA": Entry("canonical correlation with each class's sinusoids", {"harmonics": 0}, own=Cca, reference=LIN_2007),
 }
 _REGRESSORS = {
     "ridge": Entry("a ridge-penalised linear model", {"alpha": AUTO}, "linear_model.Ridge", Ridge),
@@ -75,6 +84,12 @@ def _is_positive(value: Any) -> bool:
 _POSITIVE = (_is_positive, "a number above 0")
 _OWN_RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "max_iter": (lambda value: isinstance(value, int) and value > 0, "a whole number above 0"),
+    "estimator": (lambda value: value in ("oas", "lwf", "scm"), '"oas", "lwf" or "scm"'),
+    "harmonics": (lambda value: type(value) is int and 0 <= value <= 20, "a whole number from 0 to 20"),
+    "frequencies": (
+        lambda value: isinstance(value, dict) and all(map(_is_positive, value.values())),
+        'each class\'s frequency in Hz, as in {"left": 20, "right": 30}',
+    ),
     "scale_C": (lambda value: isinstance(value, bool), "true or false"),
     "method": (lambda value: value in ("pearson", "spearman"), '"pearson" or "spearman"'),
     "shrinkage": (lambda value: value == "auto" or (_is_positive(value) and value <= 1), "auto, or up to 1"),

@@ -1,6 +1,7 @@
 """The general backend: a fresh clone of any scikit-learn estimator for every fit."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +12,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC, LinearSVC, LinearSVR, NuSVC
 from sklearn.utils.validation import has_fit_parameter
 
+from dt_core.data.parts import Layout
 from dt_core.errors import InputError
 from dt_core.models.estimator import Estimator, Fitted, Prediction, TrainingData, two_class_scores
 from dt_core.models.fold import Fold
 from dt_core.splits.targets import Target
+from dt_core.steps.estimator_input import wants_epochs, without_mne_chatter
 
 
 class SklearnEstimator(Estimator):
@@ -24,6 +27,7 @@ class SklearnEstimator(Estimator):
     def __init__(self, template: Any, *, classifies: bool) -> None:
         if not (is_classifier if classifies else is_regressor)(template):
             raise InputError(f"{type(template).__name__} is not a {'classifier' if classifies else 'regressor'}.")
+        self.reads_epochs = bool(wants_epochs(template))
         self._template = template
         self._name = type(template).__name__
         params = template.get_params()
@@ -43,16 +47,27 @@ class SklearnEstimator(Estimator):
         return 12 * target.n_outputs**2 if isinstance(self._template, SVC | NuSVC) else 0
 
     def fit(self, data: TrainingData) -> Fitted:
+        """An estimator that does not say what it takes gets rows, and each sample's own shape if it fails on those."""
+        layout, wanted = data.fold.layout, wants_epochs(self._template)
+        if len(layout.network_shape) == 1 or wanted is False:
+            return self._fit(data, None)
+        if wanted is None:
+            with suppress(InputError, IndexError, AssertionError):
+                return self._fit(data, None)
+        return self._fit(data, layout)
+
+    def _fit(self, data: TrainingData, layout: Layout | None) -> Fitted:
         estimator = clone(self._template).set_params(**dict.fromkeys(self._unseeded, data.seed))
         train = data.train
         options = {} if train.weights is None else {"sample_weight": train.weights}
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             try:
-                estimator.fit(data.fold.matrix(train.rows), train.labels, **options)
+                with without_mne_chatter():
+                    estimator.fit(_shaped(data.fold.matrix(train.rows), layout), train.labels, **options)
             except (ValueError, TypeError, NotImplementedError) as error:
                 raise InputError(f"model: {self._name} refuses its parameters or this data. {error}") from error
-        return FittedSklearnEstimator(estimator, tuple(dict.fromkeys(map(self._describe, caught))))
+        return FittedSklearnEstimator(estimator, tuple(dict.fromkeys(map(self._describe, caught))), layout)
 
     def _describe(self, warning: warnings.WarningMessage) -> str:
         if issubclass(warning.category, ConvergenceWarning):
@@ -60,13 +75,19 @@ class SklearnEstimator(Estimator):
         return f"{self._name}: {' '.join(str(warning.message).split())}"
 
 
+def _shaped(matrix: np.ndarray, layout: Layout | None) -> np.ndarray:
+    return layout.for_network(matrix) if layout else matrix
+
+
 @dataclass(eq=False)
 class FittedSklearnEstimator(Fitted):
     estimator: Any
     warnings: tuple[str, ...] = ()
+    layout: Layout | None = None  # if it takes samples in their own shape
 
     def apply(self, matrix: np.ndarray) -> Prediction:
         estimator, labels = self.estimator, self._labels_of(matrix)
+        matrix = _shaped(matrix, self.layout)
         if is_regressor(estimator):
             return Prediction(labels.astype(float), np.empty((len(labels), 0)))
         if hasattr(estimator, "predict_proba"):
@@ -83,7 +104,7 @@ class FittedSklearnEstimator(Fitted):
 
     def _labels_of(self, matrix: np.ndarray) -> np.ndarray:
         try:
-            return np.ravel(self.estimator.predict(matrix))
+            return np.ravel(self.estimator.predict(_shaped(matrix, self.layout)))
         except ValueError as error:
             name = type(self.estimator).__name__
             raise InputError(f"model: {name} cannot predict with these parameters. {error}") from error

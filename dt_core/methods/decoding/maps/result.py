@@ -36,6 +36,8 @@ class DecodingMapResult(MapResult[DecodingPlan], DecodingResult):
                     s for folds in loop.splits for s in folds if view.direction in (s.direction, MEAN_OF_DIRECTIONS)
                 ]
                 rows = np.concatenate([split.test[view.mask[split.test]] for split in splits])
+                if loop.decided_by is not None:
+                    rows = rows[np.unique(loop.decided_by[rows], return_index=True)[1]]
                 chance = loop.design.target.chance(metric, loop.design.labels[rows])
                 mean = float(mean_where_defined(values[number]))
                 score = Score(loop, view, metric, mean, chance, len(np.unique(rows)), means[number])

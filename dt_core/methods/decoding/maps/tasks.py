@@ -116,7 +116,7 @@ def map_tasks_of(decoder: Decoder, loop: SubAnalysis) -> list[MapTask | MapNullT
 def _places_per_task(decoder: Decoder, loop: SubAnalysis) -> int:
     """As many as keep a fast path's largest array to a few million values."""
     if not decoder.has_fast_path:
-        return 1 if decoder.estimator.needs_validation else 16
+        return 1 if decoder.estimator.needs_validation or decoder.pipelines[0].reads_power else 16
     n_places, n_samples = len(_places(loop)), len(loop.design.labels)
     n_features = _places(loop).members(n_places // 2, n_places // 2 + 1).shape[1]
     most = min(_MOST_PLACES, _TASK_VALUES // (n_samples * max(n_features, 1)))
@@ -135,7 +135,7 @@ def _places_per_task(decoder: Decoder, loop: SubAnalysis) -> int:
 def _permutations_per_task(decoder: Decoder, loop: SubAnalysis, n_places: int) -> int:
     """Ridge solves once for all label sets that share their splits and weights, so it takes as many as fit."""
     if not decoder.has_fast_path:
-        return 1
+        return 20 if decoder.pipelines[0].reads_power and not decoder.estimator.needs_validation else 1
     if not (isinstance(decoder.estimator, Ridge | SelfTunedRidge) and permutations_share_fits(decoder, loop)):
         return 10
     n_values = n_places * (len(_places(loop)) if decoder.generalises else 1)
@@ -184,6 +184,7 @@ class _Sites:
             layouts = [places.layout_at(place) for place in range(start, stop)]
             if all(feature_pools(scaling["per"], layout) is None for layout in layouts):
                 scaling, layouts = Scale(scaling.settings | {"per": "dataset"}), None
+        self._at_places: dict[int, CrossValidation] = {}
         self._needed = np.flatnonzero(needed[:-1])
         self._block = Block(cv.matrix.take(self._needed, axis=1), members, layouts, scaling)
 
@@ -222,7 +223,9 @@ class _Sites:
             each = list(self._one_by_one(block, elsewhere, split, label_sets[0], purpose))
             prediction = Prediction(np.array([[own.labels] for own in each]), np.array([[own.scores] for own in each]))
         true = label_sets[None, :, split.test]
-        return Tested(split.test, true, prediction.labels, prediction.scores, split.direction)
+        return Tested(split.test, true, prediction.labels, prediction.scores, split.direction).pooled(
+            self._cv.loop.decided_by
+        )
 
     def _after_steps(
         self, values: np.ndarray, split: Split, labels: np.ndarray, purpose: Purpose
@@ -244,7 +247,10 @@ class _Sites:
     ) -> Iterator[Prediction]:
         """The general loop, for any model, steps and tuning."""
         for number, members in enumerate(block.members):
-            cv = _at_place(self._cv, self._decoder, self._start + number, block.values[:, _features(members)])
+            if (cv := self._at_places.get(number)) is None:
+                cv = _at_place(self._cv, self._decoder, self._start + number, block.values[:, _features(members)])
+                if block is self._block and self._decoder.pipelines[0].steps[0].is_per_sample:
+                    self._at_places[number] = cv  # with its covariances
             fit = cv.fit(split, labels, purpose)
             self.warnings.update(fit.fitted.warnings)
             if elsewhere is None:
