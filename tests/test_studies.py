@@ -6,12 +6,14 @@ import shlex
 import shutil
 from pathlib import Path
 
+import edfio
 import h5py
 import nibabel
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
+import scipy.signal
 from fmriprep import write_rest, write_task
 from support import ROOT
 
@@ -221,3 +223,41 @@ def test_what_each_voxel_encodes(command):
     )
     assert (p[:2] < 0.01).all() and (p[2] > 0.05).all()
     assert rate[0].mean() > surprisal[0].mean() and surprisal[1].mean() > rate[1].mean() + 0.1
+
+
+def test_imagined_movement(command, real_data):
+    shutil.copytree(real_data / "motor/left_right", ".", dirs_exist_ok=True)
+    follow("imagined_movement.md", command, "--set", "analysis.backend_options.epochs=2")
+    assert table("within_tangent_summary").value[0] > 0.7 and len(table("within_comparison")) == 6
+    assert Path("results/within_bank_figures/components.svg").exists()
+
+
+def write_nights(effect):
+    """Each stage has a rhythm of its own, over noise whose loudness drifts."""
+    stages = {"W": 10, "1": 6, "2": 14, "3": 2, "4": 2, "R": 20}
+    for subject in range(5):
+        rng = np.random.default_rng(subject)
+        names = np.concatenate([rng.permutation(list(stages)) for _ in range(3)])
+        seconds = 30 * rng.integers(1, 6, len(names))
+        hz = np.repeat([stages[name] for name in names], 64 * seconds)
+        drift = np.exp(np.cumsum(rng.standard_normal((2, len(hz))), axis=1) / 300)
+        values = scipy.signal.lfilter([1], [1, -0.9], rng.standard_normal((2, len(hz))), axis=1) * drift
+        values += rng.standard_normal(values.shape) + effect * np.sin(2 * np.pi * hz * np.arange(len(hz)) / 64)
+        notes = [
+            edfio.EdfAnnotation(*own)
+            for own in zip(seconds.cumsum() - seconds, seconds, "Sleep stage " + names, strict=True)
+        ]
+        signals = [
+            edfio.EdfSignal(own, 64, label=name, physical_dimension="uV")
+            for own, name in zip(values, ("EEG Fpz-Cz", "EEG Pz-Oz"), strict=True)
+        ]
+        edfio.Edf(signals, annotations=notes).write(f"night-{subject + 1:02}.edf")
+
+
+def test_a_night_of_sleep(command):
+    write_nights(effect=2)
+    follow("sleep.md", command)
+    assert table("sleep_summary").value[0] > 0.7 and len(table("sleep_confusion")) == 25
+    write_nights(effect=0)
+    follow("sleep.md", command)
+    assert table("sleep_summary").value[0] < 0.3 and table("sleep_summary").p[0] > 0.05

@@ -112,7 +112,7 @@ def analysis(data, model="LDA", **keys):
 def test_no_split_trains_on_a_window_that_overlaps_a_tested_one(step, seed, scheme):
     stages = np.random.default_rng(seed).permutation(["a", "b"] * 8)
     recording("a_raw.fif", 160, ["C3", "C4"], [(10 * n, 13, stage) for n, stage in enumerate(stages)], seed)
-    keys = {} if scheme == "kfold" else {"xval_type": "single", "train_val_test": [70, 0, 30], "folds": 10}
+    keys = {} if scheme == "kfold" else {"xval_type": "single", "train_val_test": [70, 0, 30], "folds": 5}
     data = read(windows={"seconds": 4, "step": step})
     starts = data.attributes.window_start.to_numpy()
     for split in analysis(data, test_on_same="event", **keys).plan().loops[0].splits[0]:

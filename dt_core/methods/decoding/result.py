@@ -42,7 +42,8 @@ class DecodingResult(Result[DecodingPlan]):
 
     def _stored_or_later(self, kind: type, plan: DecodingPlan, tasks: Iterable[Task]) -> Callable[[], list[Any]]:
         """Only the second keeps the samples in memory."""
-        stored, wanted = self._of_type(kind), list(tasks)
+        stored: list[Any] = self._of_type(kind)
+        wanted = list(tasks)
         return stored.copy if stored or not wanted else partial(records_of, Work(plan, wanted))
 
     @cached_property
