@@ -1,8 +1,9 @@
 """DTData: samples, one attribute table, and named axes."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +11,20 @@ import numpy as np
 import pandas as pd
 
 from dt_core.data.dataset import Axes, Dataset, make_dataset
+from dt_core.data.inputs import join_inputs
 from dt_core.data.joining import find_tables
 from dt_core.data.parts import Part
 from dt_core.data.paths import Found, find_inputs
 from dt_core.data.reader import Reader
 from dt_core.data.reduction import Reduction
 from dt_core.data.sources import Sources, find_sources
-from dt_core.errors import InputError, Notes, located
+from dt_core.errors import InputError, Notes, located, noting
 from dt_core.files import file_digest
 from dt_core.job.schema import Settings
 from dt_core.job.section import Section
+from dt_core.names import as_list
 from dt_core.steps.preparing import PREPARE_STEPS, lined_up, prepare
+from dt_core.stimuli.networks import network_name
 
 # A loader's other arguments may pick other samples from the same files, but these do not.
 _SAME_ROWS: tuple[str, ...] = (
@@ -37,6 +41,7 @@ _SAME_ROWS: tuple[str, ...] = (
     "tmax",
 )
 _SAME_ROWS += ("reference", "notch", "montage", "interpolate", "channels", "frequencies")
+_TO_BE_JOINED = Dataset(np.empty(0), pd.DataFrame(), Axes())  # the origin of several inputs, until they are read
 
 
 class DTData(Section):
@@ -44,6 +49,7 @@ class DTData(Section):
 
     `samples` has samples first. `attributes` is a dict or DataFrame with one value per sample, or a table to
     join, as in a job. `axes` may describe the other axes: `{"names": ["channel", "time"], "times": seconds}`.
+    `inputs={"mri": DTData(...), "pet": DTData(...)}` joins several.
     Files are read when first needed, and looked for in `job_folder` and in the working directory.
     """
 
@@ -63,6 +69,14 @@ class DTData(Section):
         )
         if samples is None or names_a_file:
             settings["attributes"], attributes = attributes, None
+        inputs = settings.get("inputs") or {}
+        self._inputs = (
+            {name: own for name, own in inputs.items() if isinstance(own, DTData)}
+            if isinstance(inputs, Mapping)
+            else {}
+        )
+        if self._inputs:
+            settings["inputs"] = inputs | {name: own.as_written() for name, own in self._inputs.items()}
         super().__init__(settings)
         self._in_memory = None if samples is None else make_dataset(samples, attributes, axes)
         self._job_folder = Path(job_folder).resolve()
@@ -87,19 +101,21 @@ class DTData(Section):
     def resolved(self) -> Settings:
         """The section with its loader named and its paths absolute. Reads no data."""
         settings, origin, _ = self._find_files()
+        if "inputs" in settings:
+            return settings | {"inputs": self._of_each_input(DTData.resolved)}
         if isinstance(origin, Dataset):
             return {"comment": "The samples were passed in memory.", **settings}
         return {"loader": None, **settings} | {"loader": origin.loader.name, "loader_params": origin.params}
 
     def inputs(self) -> list[Path]:
         """Every file that the data is read from."""
-        return _paths_of(*self._find_files()[1:])
+        return [*chain(*self._of_each_input(DTData.inputs).values()), *_paths_of(*self._find_files()[1:])]
 
     def loader_digest(self) -> str | None:
         """Of the source of a user's own loader."""
         origin = self._find_files()[1]
         if isinstance(origin, Dataset) or origin.loader.built_in:
-            return None
+            return "".join(filter(None, self._of_each_input(DTData.loader_digest).values())) or None
         return file_digest(origin.loader.file)
 
     def origin(self) -> str:
@@ -170,7 +186,7 @@ class DTData(Section):
     def changed_to(self, settings: Settings) -> DTData:
         """The same source with these keys."""
         data = DTData(job_folder=self._job_folder, **settings)
-        data._in_memory = self._in_memory
+        data._in_memory, data._inputs = self._in_memory, dict(self._inputs)
         return data
 
     def find(self, name: str) -> Found:
@@ -180,6 +196,29 @@ class DTData(Section):
     def release(self) -> None:
         """Let go of what was read from files."""
         self._reader = None
+        for own in self._inputs.values():
+            own.release()
+
+    def _of_each_input[Answer](self, ask: Callable[[DTData], Answer]) -> dict[str, Answer]:
+        answers = {}
+        for name, section in self.settings().get("inputs", {}).items():
+            with located(f"data.inputs.{name}"):
+                if "inputs" in section:
+                    raise InputError("an input cannot have inputs of its own.")
+                if (own := self._inputs.get(name)) is None or own.as_written() != section:
+                    self._inputs[name] = (
+                        own.changed_to(section) if own else DTData(job_folder=self._job_folder, **section)
+                    )
+                self._inputs[name]._betas_folder = self._betas_folder
+                answers[name] = ask(self._inputs[name])
+        return answers
+
+    def _joined_inputs(self, notes: Notes) -> Dataset:
+        datasets = self._of_each_input(DTData.load)
+        for name, own in self._of_each_input(DTData.notes).items():
+            notes |= {f"{name}: {text}": is_warning for text, is_warning in own.items()}
+        with noting(notes), located("data"):
+            return join_inputs(datasets, as_list(self.settings().get("on")))
 
     def _current_reader(self) -> Reader:
         """Files are read again only if they or a setting have changed. Arrays in memory may change unseen."""
@@ -190,10 +229,18 @@ class DTData(Section):
             if "atlas" in step
             for match in self.find(step["atlas"]).matches
         ]
-        paths = [*_paths_of(origin, tables), *atlases]
+        paths = [*_paths_of(origin, tables), *atlases, *chain(*self._of_each_input(DTData.inputs).values())]
         state = (settings, [(path, path.stat().st_mtime_ns, path.stat().st_size) for path in paths])
-        if self._reader is None or self._reader[0] != state or self._in_memory:
-            steps = PREPARE_STEPS.each(settings.get("prepare", []), "data.prepare")
+        if (
+            self._reader is None
+            or self._reader[0] != state
+            or self._in_memory
+            or any(own._in_memory for own in self._inputs.values())
+        ):
+            cache = self._betas_folder and self._betas_folder.with_name(".features")
+            steps = [step.keeping_in(cache) for step in PREPARE_STEPS.each(settings.get("prepare", []), "data.prepare")]
+            notes: Notes = {}
+            origin = self._joined_inputs(notes) if "inputs" in settings else origin
             is_ours = isinstance(origin, Sources) and origin.loader.built_in  # a user's loader may keep its array
             early = max((number + 1 for number, step in enumerate(steps) if step.reduces_runs), default=0)
             reducing = None
@@ -205,20 +252,35 @@ class DTData(Section):
             preparing = partial(prepare, steps[early:], keep_given=not is_ours, first=early)
             filters = any(step.filters for step in steps)
             reader = Reader(origin, settings, tables, preparing, partial(lined_up, steps), reducing, filters=filters)
+            reader.notes |= notes
             self._reader = (state, reader)
         return self._reader[1]
 
     def _find_files(self) -> tuple[Settings, Sources | Dataset, Found | None]:
         settings, tables = self.settings(), None
-        PREPARE_STEPS.each(settings.get("prepare", []), "data.prepare")
+        steps = PREPARE_STEPS.each(settings.get("prepare", []), "data.prepare")
         if "prepare" in settings:
             with located("data.prepare"):
                 settings["prepare"] = [
                     step | {"atlas": self.find(step["atlas"]).whole} if "atlas" in step else step
                     for step in settings["prepare"]
                 ]
+                for step in (step for step in settings["prepare"] if "network" in step):
+                    step["network"] = network_name(step["network"], self.find)
         if "attributes" in settings:
             settings["attributes"], tables = find_tables(settings["attributes"], self._job_folder)
+        if "inputs" in settings:
+            if (
+                self._in_memory
+                or settings.keys() & {"loader", "loader_params"}
+                or any(step.name != "recode" for step in steps)
+            ):
+                raise InputError(
+                    'data: beside "inputs" there can be no loader, and no step but recode. Put them in an input.'
+                )
+            return settings, _TO_BE_JOINED, tables
+        if odd := settings.keys() & {"on", "missing"}:
+            raise InputError(f'data.{min(odd)}: this is for "inputs". To join a table, put "on" in "attributes".')
         if self._in_memory is None:
             sources = find_sources(settings.get("loader"), settings.get("loader_params", []), self._job_folder)
             return settings, sources, tables

@@ -1,12 +1,14 @@
 """Ordering and matching the names that people give to files, subjects and attributes."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 from dt_core.errors import unknown
 
 TRIAL_COUNT = "_n_epochs"  # a loader's count of a recording's trials, rejected ones too; only the join of a log sees it
 WINDOW_START, WINDOW_END, SPAN = "window_start", "window_end", "span"  # attributes of a long recording's windows
+WHOLE_RECORDING = "recording"  # their event, where there is no span
 RUN_TR = "repetition_time"  # an attribute, where runs differ in it
 _NUMBERED = r"s?([ _.-]?(id|no|nr|num|number|idx|index))?"
 _GROUPINGS = {
@@ -21,6 +23,23 @@ _GROUPINGS = {
         "id": "id",
     }.items()
 }
+
+
+_DECORATION = re.compile(r"^EEG[ _-]*(?=[a-z])|-(ref|le|avg?|car|[am][12])$|[. ]+$", re.I)
+_RENAMED = {"t3": "t7", "t4": "t8", "t5": "p7", "t6": "p8"}  # since the 10-10 system
+
+
+def plain_name(channel: str) -> str:
+    """`C3..` and `EEG C3-REF` are both `c3`."""
+    name = _DECORATION.sub("", channel.strip()).casefold()
+    return _RENAMED.get(name, name)
+
+
+def plain_names(channels: Iterable[str]) -> list[str]:
+    """By which files are lined up. Names that would become the same stay as they are."""
+    pairs = [(name, plain_name(name)) for name in channels]
+    counts = Counter(plain for _, plain in pairs)
+    return [plain if counts[plain] == 1 else name for name, plain in pairs]
 
 
 def natural_key(name: object) -> list[tuple[int, str]]:

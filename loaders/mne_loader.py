@@ -162,7 +162,7 @@ def _explaining_mne() -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"MNE says: {error}") from error
 
 

@@ -74,6 +74,8 @@ METHODS = {
 }
 FITTED = {
     "align": (fitted("align", on="item", by="side"), "Procrustes"),
+    "autoencoder": (fitted("autoencoder", components=6, epochs=10), "an autoencoder"),
+    "synthesize": (fitted("synthesize", updates=10), "adversarial"),
     "csp": (fitted("csp", components=3), "common spatial patterns"),
     "tangent_space": (fitted("tangent_space"), "tangent vectors"),
     "xdawn": (fitted("xdawn"), "xDAWN"),
@@ -153,7 +155,7 @@ def job_of(name, *file_types):
 def test_everything_has_an_example():
     assert METHODS.keys() == method_keys().keys()
     assert FITTED.keys() == FITTED_STEPS.kinds.keys()
-    assert PREPARED.keys() == PREPARE_STEPS.kinds.keys()
+    assert PREPARED.keys() | {"embed"} == PREPARE_STEPS.kinds.keys()  # which needs a network; see test_inputs.py
 
 
 def test_the_names_by_which_saved_files_are_opened_are_unique():

@@ -19,7 +19,8 @@ _BY_NAME = {
         "emg": "[lr]?[ _-]?emg|chin",
         "ecg": "e[ck]g",
         "stim": "trig(ger)?s?$|status$",
-        "misc": r"exg\d|aux|resp|gsr|eda$|temp$|spo2|sao2|pulse|pleth|photo|acc(el)?[ _-]?[xyz]$|gyro|ref$|cms$|drl$",
+        "misc": r"exg\d|aux|resp|gsr|eda$|temp(erature)?\b|spo2|sao2|pulse|pleth|photo|acc(el)?[ _-]?[xyz]$|gyro"
+        "|ref$|cms$|drl$|event|marker|(air)?flow|snor(e|ing)|thorax|abdomen|position|nasal",
     }.items()
 }
 _BIDS_TYPES = {"eeg": "eeg", "seeg": "seeg", "ecog": "ecog", "dbs": "dbs", "ecg": "ecg", "emg": "emg", "trig": "stim"}

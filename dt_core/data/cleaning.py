@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from dt_core.data.sensors import channels_named, plain_name, positions_in, recorded_positions, standard_positions
+from dt_core.data.sensors import channels_named, positions_in, recorded_positions, standard_positions
 from dt_core.errors import InputError, import_extra, listing, located, note, unknown
-from dt_core.names import as_list
+from dt_core.names import as_list, plain_name
 
 AVERAGE = "average"
 
@@ -67,7 +67,8 @@ class Cleaning:
         if lost := [name for name in bads if name in unplaced]:
             raise InputError(f'the position of {listing(lost, 8)} is not known. Give a "montage".')
         others = [name for name in recording.info["bads"] if name not in bads]
-        recording.interpolate_bads(exclude=[*unplaced, *others], origin="auto" if len(types) > 16 else (0, 0, 0.04))
+        origin = "auto" if len(recording.info["dig"] or ()) > 19 else (0, 0, 0.04)  # few points give no sphere
+        recording.interpolate_bads(exclude=[*unplaced, *others], origin=origin)
         recording.info["bads"] = others
         note(f"{file_name}: interpolated {listing(bads, 8)}.")
 

@@ -104,6 +104,15 @@ def _shared_features(datasets: Sequence[Dataset], names: Sequence[object]) -> tu
         if not len(shared):
             raise InputError(f"{name} has no channel or position in common with the files before it. {_SEPARATELY}")
     if len(lost := everything.difference(shared)):
-        which = f"channels {listing(lost)}" if datasets[0].axes.channels else f"{len(lost)} voxels or vertices"
+        spelt = {
+            label: name
+            for each, own in zip(datasets, labels, strict=True)
+            for label, name in zip(own, each.axes.channels or (), strict=False)
+        }
+        which = (
+            f"channels {listing(map(spelt.get, lost))}"
+            if datasets[0].axes.channels
+            else f"{len(lost)} voxels or vertices"
+        )
         note(f"Left out {which}, which not every file has.", is_warning=True)
     return datasets[0].axes.position("channel") or 0, [own.get_indexer(shared) for own in labels]

@@ -11,7 +11,7 @@ import pandas as pd
 
 from dt_core.data.recording import Recording
 from dt_core.errors import InputError, listing, require_known, shape_text
-from dt_core.names import match_name
+from dt_core.names import match_name, plain_names
 
 ALONG = {"time": ("times",), "channel": ("channels", "channel_types", "sensors"), "frequency": ("frequencies", "bands")}
 
@@ -37,6 +37,7 @@ class Axes:
     tr: float | None = None  # seconds from one sample of a time series to the next
     events: pd.DataFrame | None = None  # what the samples of a time series respond to; each sample is then its time
     series: tuple[str, ...] | None = None  # the columns, in both tables, that tell one timeline from another
+    inputs: tuple[Input, ...] | None = None  # several kinds of data, flattened and side by side
 
     def feature_labels(self) -> pd.Index | None:
         """What identifies each channel, column, voxel or vertex from one file to another."""
@@ -44,7 +45,7 @@ class Axes:
             return pd.Index(np.ravel_multi_index(tuple(self.voxels.T), self.grid))
         if self.vertices is not None and self.structures:
             return pd.MultiIndex.from_arrays([self.structures, self.vertices])
-        names = self.channels or self.features
+        names = plain_names(self.channels) if self.channels else self.features
         return pd.Index(names) if names else None
 
     def take(self, places: np.ndarray) -> Axes:
@@ -62,7 +63,16 @@ class Axes:
             key: value for key, value in vars(self).items() if value is not None and key not in ("events", "sensors")
         }
         plain = {key: value.tobytes().hex() if isinstance(value, np.ndarray) else value for key, value in said.items()}
+        if self.inputs:
+            plain["inputs"] = [(own.name, own.shape, own.axes.digest()) for own in self.inputs]
         return hashlib.sha256(repr(plain).encode()).hexdigest()
+
+    def as_json(self) -> dict[str, Any]:
+        """Which `make_axes` reads."""
+        said = {key: np.asarray(value).tolist() for key, value in vars(self).items() if value is not None}
+        return said | (
+            {"inputs": [(own.name, own.shape, own.axes.as_json()) for own in self.inputs]} if self.inputs else {}
+        )
 
     def only(self, keys: Iterable[str]) -> Axes:
         return Axes(**{key: getattr(self, key) for key in keys})
@@ -76,6 +86,15 @@ class Axes:
     def position(self, name: str) -> int | None:
         """Which of a sample's axes has this name."""
         return self.names.index(name) if self.names and name in self.names else None
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """One of several. A sample that lacks it has NaN in all its columns."""
+
+    name: str
+    shape: tuple[int, ...]
+    axes: Axes
 
 
 @dataclass(frozen=True)
@@ -238,6 +257,9 @@ _AXES_TYPES: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("grid", "form_codes"), lambda numbers: tuple(map(int, numbers))),
     "tr": float,
     "events": pd.DataFrame,
+    "inputs": lambda each: tuple(
+        own if isinstance(own, Input) else Input(own[0], tuple(own[1]), make_axes(own[2])) for own in each
+    ),
 }
 
 

@@ -1,5 +1,6 @@
 """EDF and BDF files, with what MNE passes over in their headers: pauses, missing units and an unknown length."""
 
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -7,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dt_core.errors import InputError, note
+from dt_core.errors import InputError, import_extra, note
 
 _FIELD_WIDTHS = {"label": 16, "transducer": 80, "unit": 8, "range": 32, "filters": 80, "samples": 8}
+_DAY = 86_400
 _UNITS = {"uv": "uV", "µv": "uV", "μv": "uV", "mv": "mV", "v": "V"}
 
 
@@ -63,3 +65,20 @@ def _without_pauses(mne: Any, annotations: Any, starts: np.ndarray, seconds: flo
         (record * seconds + within)[kept], annotations.duration[kept], annotations.description[kept]
     )
     return moved + mne.Annotations(joins * seconds, 0, "boundary")
+
+
+def read_hypnogram(raw: Any, path: str) -> pd.DataFrame:
+    """Its onsets count from the start in its own header. Only the time of day is used: dates are often masked."""
+    notes, shift = import_extra("mne", "eeg").read_annotations(path, encoding="latin1"), -raw.first_time
+    with Path(path).open("rb") as file:
+        clock = re.fullmatch(rb"(\d\d)\D(\d\d)\D(\d\d)", file.read(184)[176:])
+    if clock and (began := raw.info["meas_date"]):
+        ahead = np.subtract(list(map(int, clock.groups())), [began.hour, began.minute, began.second]) @ [3600, 60, 1]
+        shift += (ahead + _DAY // 2) % _DAY - _DAY // 2
+    if shift:
+        side = "after" if shift > 0 else "before"
+        note(
+            f"{Path(path).name} starts {abs(shift):g} s {side} its recording, and is lined up by that.",
+            is_warning=abs(shift) > 3600,
+        )
+    return pd.DataFrame({"onset": notes.onset + shift, "duration": notes.duration, "event": notes.description.tolist()})

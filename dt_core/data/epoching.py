@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dt_core.data.edf import read_hypnogram
 from dt_core.data.events import read_events
 from dt_core.data.recording import Recording
 from dt_core.data.selection import ordered_values, value_key
 from dt_core.data.sources import names_a_table
 from dt_core.data.triggers import trigger_events
 from dt_core.data.windows import Windows
-from dt_core.errors import InputError, counted, import_extra, note, unknown
+from dt_core.errors import InputError, counted, note, unknown
 from dt_core.machine import require_memory
 from dt_core.names import TRIAL_COUNT
 
@@ -151,11 +152,7 @@ def _marks_bad_data(table: pd.DataFrame, raw: Any) -> pd.Series:
 
 
 def _from_file(raw: Any, path: str) -> pd.DataFrame:
-    if path.lower().endswith(".edf"):  # a hypnogram
-        notes = import_extra("mne", "eeg").read_annotations(path)
-        table = pd.DataFrame({"onset": notes.onset, "duration": notes.duration, "event": notes.description.tolist()})
-    else:
-        table = read_events(path).drop_duplicates()
+    table = read_hypnogram(raw, path) if path.lower().endswith(".edf") else read_events(path).drop_duplicates()
     columns = [table[name] for name in ("event", "trial_type", "value") if name in table and table[name].notna().any()]
     samples = raw.first_samp + np.rint(table["onset"] * raw.info["sfreq"])
     return table.assign(event=columns[0] if columns else "event", _sample=samples)

@@ -26,6 +26,7 @@ EXTENSIONS = {
     "surface": (".gii", ".dtseries.nii", ".dscalar.nii", ".ptseries.nii", ".pscalar.nii", ".dlabel.nii"),
     "nifti": (".nii", ".img", ".hdr"),
     "mne": (".fif", ".set", ".vhdr", ".edf", ".bdf"),
+    "images": (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"),
     "time_series": (),
     "bids": (),
     "spm": (),

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from dt_core.data.dataset import Axes, Dataset, SourceFiles
-from dt_core.errors import InputError, note
+from dt_core.data.dataset import Axes, Dataset, Input, SourceFiles
+from dt_core.errors import InputError, located, note
 from dt_core.machine import row_blocks
 
 
@@ -24,6 +24,30 @@ class Layout:
     @classmethod
     def flat(cls, n_features: int) -> Layout:
         return cls((n_features,), None, Axes())
+
+    @classmethod
+    def of_inputs(cls, layouts: dict[str, Layout]) -> Layout:
+        sizes = [int(np.prod(own.shape)) for own in layouts.values()]
+        starts = np.cumsum([0, *sizes])
+        kept = np.concatenate(
+            [
+                start + own.columns(np.arange(size))
+                for start, size, own in zip(starts, sizes, layouts.values(), strict=False)
+            ]
+        )
+        inputs = tuple(Input(name, own.shape, own.axes) for name, own in layouts.items())
+        return cls((sum(sizes),), None if len(kept) == sum(sizes) else kept, Axes(inputs=inputs))
+
+    @cached_property
+    def inputs(self) -> dict[str, tuple[slice, Layout]]:
+        """By name, each one's columns and layout. Empty for data of one kind."""
+        found, start = {}, 0
+        for own in self.axes.inputs or ():
+            stop = start + int(np.prod(own.shape))
+            first, last = (start, stop) if self.kept is None else np.searchsorted(self.kept, [start, stop]).tolist()
+            kept = None if self.kept is None or last - first == stop - start else self.kept[first:last] - start
+            found[own.name], start = (slice(first, last), Layout(own.shape, kept, own.axes)), stop
+        return found
 
     @property
     def n_features(self) -> int:
@@ -62,6 +86,11 @@ class Part:
     @property
     def sample_ids(self) -> pd.DataFrame:
         return self.files.locate(self.attributes.index)
+
+    @property
+    def whole(self) -> Part:
+        """Before any cut."""
+        return self.cut_from.whole if self.cut_from else self
 
     def identified(self, table: pd.DataFrame) -> pd.DataFrame:
         """A table with a `sample` column, and for data from several files, with each sample's `file` and `row`."""
@@ -113,12 +142,23 @@ def finite_matrix(dataset: Dataset, name: str, *, allow_nan: bool = False) -> tu
     return matrix, Layout(dataset.samples.shape[1:], kept, dataset.axes)
 
 
+def has_values(matrix: np.ndarray) -> np.ndarray:
+    """For the columns of one input: a mask of the samples that have it."""
+    return ~np.isnan(matrix).all(axis=1)
+
+
 def empty_features(dataset: Dataset, *, allow_nan: bool = False) -> np.ndarray:
     """A flat mask of the features that are NaN in every sample. Any other NaN or infinity is refused."""
     samples = dataset.samples
     blocks = list(row_blocks(len(samples), samples[0].size))
     if samples.dtype.kind != "f" or all(np.isfinite(samples[block]).all() for block in blocks):
         return np.zeros(samples[0].size, bool)
+    for name, (columns, own) in Layout(samples.shape[1:], None, dataset.axes).inputs.items():
+        if len(rows := np.flatnonzero(has_values(samples[:, columns]))):
+            with located(name):
+                values = samples[rows, columns].reshape(-1, *own.shape)
+                empty_features(Dataset(values, dataset.attributes.iloc[rows], own.axes), allow_nan=allow_nan)
+    allow_nan = allow_nan or bool(dataset.axes.inputs)
     empty = np.ones(samples.shape[1:], bool)
     for block in blocks:
         empty &= np.isnan(samples[block]).all(axis=0)
@@ -147,6 +187,9 @@ def empty_features(dataset: Dataset, *, allow_nan: bool = False) -> np.ndarray:
 
 
 def feature_name(layout: Layout, place: int) -> str:
+    for name, (columns, own) in layout.inputs.items():
+        if place < columns.stop:
+            return f"{feature_name(own, place - columns.start)} of {name}"
     flat, axes = place if layout.kept is None else int(layout.kept[place]), layout.axes
     if axes.features:
         return f'column "{axes.features[flat]}"'

@@ -12,6 +12,7 @@ import pandas as pd
 from dt_core.data.combining import combine
 from dt_core.data.dataset import Dataset, RunTables, SourceFiles, complete_column
 from dt_core.data.events import FIRST_ROW, RUN_ROW, STOP_ROW, volumes_of
+from dt_core.data.images import of_one_size
 from dt_core.data.joining import Joiner
 from dt_core.data.parts import Part, finite_matrix
 from dt_core.data.paths import Found
@@ -209,7 +210,9 @@ class Reader:
         sources, datasets = [source for source, _ in read], [dataset for _, dataset in read]
         has_series = any(len(dataset.samples) > 1 for dataset in datasets)
         with located("data"):
-            dataset = combine(self._line_up(datasets), [(source.inputs or ["the data"])[0] for source in sources])
+            dataset = combine(
+                self._line_up(of_one_size(datasets)), [(source.inputs or ["the data"])[0] for source in sources]
+            )
         names = [", ".join(f"{key}={value}" for key, value in source.fields.items()) for source in sources]
         first_rows = accumulate((len(each.samples) for each in datasets[:-1]), initial=0)
         of_events = tuple(dataset.attributes.columns) if "onset" in dataset.attributes else ()

@@ -1,7 +1,6 @@
 """Where sensors lie, from the recording or from their standard names, and which are neighbours."""
 
 import json
-import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.util import find_spec
@@ -12,16 +11,11 @@ import numpy as np
 
 from dt_core.data.dataset import Axes
 from dt_core.errors import import_extra, unknown
+from dt_core.names import plain_name
 
 STANDARD = "colin27_1005"
 HEAD_CENTRE = np.array([0, 0, 0.04])  # so that Fpz, T7 and Oz lie near the equator
-_DECORATION = re.compile(r"^EEG[ _-]*(?=[a-z])|-(ref|le|avg?|car|[am][12])$|[. ]+$", re.I)
 _FEWEST_STANDARD, _FARTHEST_NEIGHBOUR = 0.7, 0.1
-
-
-def plain_name(name: str) -> str:
-    """`C3..` and `EEG C3-REF` are both `c3`."""
-    return _DECORATION.sub("", name.strip()).casefold()
 
 
 def channel_named(wanted: str, names: Sequence[str]) -> str | None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dt_core.errors import InputError, note, require_known
-from dt_core.names import SPAN, TRIAL_COUNT, WINDOW_END, WINDOW_START
+from dt_core.names import SPAN, TRIAL_COUNT, WHOLE_RECORDING, WINDOW_END, WINDOW_START
 
 MOST_WINDOWS = 5_000_000
 
@@ -43,7 +43,10 @@ class Windows:
         if not in_spans:
             if len(events):
                 note('The windows cover the whole recording. To cut only some annotated spans, list them in "events".')
-            events, durations = pd.DataFrame({"_sample": [raw.first_samp], "event": "recording"}), pd.Series([total])
+            events, durations = (
+                pd.DataFrame({"_sample": [raw.first_samp], "event": WHOLE_RECORDING}),
+                pd.Series([total]),
+            )
         elif len(events) and (durations * rate < 1.5).all():
             note("The events have no duration, so each one's span lasts until the next.")
             durations = (events["_next"] - events["_sample"]) / rate

@@ -2,6 +2,7 @@
 
 import json
 import pkgutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from importlib import import_module
@@ -18,6 +19,7 @@ class Choice:
 
     name: ClassVar[str]
     keys: ClassVar[dict[str, Settings]] = {}  # each one's JSON Schema, with a description
+    common_keys: ClassVar[dict[str, Settings]] = {}  # those that every kind takes
     revision: ClassVar[int] = 0  # raise it with any change to its numbers, so that no earlier task is reused
     required: ClassVar[tuple[str, ...]] = ()
     one_of: ClassVar[tuple[str, ...]] = ()  # exactly one of these is needed
@@ -34,17 +36,19 @@ class Choice:
 
 
 class Choices[Kind: Choice]:
-    """The table of every named subclass of `base` in a package. A job gives the name under `key`."""
+    """The table of every named subclass of `base` in some packages. A job gives the name under `key`."""
 
-    def __init__(self, package: str, base: Any, key: str, of_own_code: str = "") -> None:
+    def __init__(self, packages: Sequence[str], base: Any, key: str, of_own_code: str = "") -> None:
         """`of_own_code` is the class that stands for any "file.py:Name". It gets that name among its keys."""
-        self._package, self._base, self.key, self._of_own_code = package, base, key, of_own_code
+        self._packages, self._base, self.key, self._of_own_code = packages, base, key, of_own_code
         self._checked = lru_cache(maxsize=256)(self._check)
 
     @cached_property
     def kinds(self) -> dict[str, type[Kind]]:
-        names = [module.name for module in pkgutil.iter_modules(import_module(self._package).__path__)]
-        members = [value for name in names for value in vars(import_module(f"{self._package}.{name}")).values()]
+        modules = [
+            own for name in self._packages for own in pkgutil.iter_modules(import_module(name).__path__, f"{name}.")
+        ]
+        members = [value for module in modules for value in vars(import_module(module.name)).values()]
         classes = [value for value in members if isinstance(value, type) and issubclass(value, self._base)]
         return {vars(kind)["name"]: kind for kind in classes if "name" in vars(kind)}
 
@@ -75,10 +79,10 @@ class Choices[Kind: Choice]:
         with located(place):
             if not (kind := self.kind_named(name)):
                 raise unknown(self.key, name, self.kinds)
-            require_known(f"{name} key", settings, kind.keys)
+            require_known(f"{name} key", settings, keys := kind.keys | kind.common_keys)
             if missing := [key for key in kind.required if key not in settings]:
                 raise InputError(f'{name} needs "{missing[0]}".')
             if kind.one_of and len(settings.keys() & kind.one_of) != 1:
                 raise InputError(f"{name} needs {' or '.join(map(json.dumps, kind.one_of))}, but not both.")
-        validate_against(settings, {"properties": kind.keys}, place)
+        validate_against(settings, {"properties": keys}, place)
         return self._chosen(name, settings)

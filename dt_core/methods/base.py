@@ -25,6 +25,7 @@ from dt_core.results.result import Result
 class DataSource(Protocol):
     """DTData, which describes these."""
 
+    def settings(self) -> Settings: ...
     def resolved(self) -> Settings: ...
     def parts(self, loop_over: str | None, *, allow_nan: bool = False) -> Iterator[Part | InputError]: ...
     def design(self) -> pd.DataFrame | None: ...
@@ -136,6 +137,8 @@ def parts_of(spec: AnalysisSpec, faults: list[InputError], *, allow_nan: bool = 
         if part.layout.axes.events is not None and not method_keys()[spec.method].get("takes_events"):
             kinds = [kind for keys in method_keys().values() if keys.get("takes_events") for kind in keys["kinds"]]
             raise InputError(f"model: events and responses need a {listing(map(json.dumps, kinds))}.")
+        if part.layout.inputs and not method_keys()[spec.method].get("takes_inputs"):
+            raise InputError(f"data.inputs: {spec.method} takes one kind of data. Run a job for each.")
         if spec.output:
             _ = part.digest
         yield part

@@ -5,6 +5,7 @@ from typing import Any
 
 from dt_core.errors import InputError, shape_text
 from dt_core.models.input_spec import InputSpec
+from dt_core.names import as_list
 from dt_core.outputs.wording import Reference
 
 LayerSpec = dict[str, Any]
@@ -38,6 +39,8 @@ def _cnn(input_spec: InputSpec) -> list[LayerSpec]:
             *_convolutions((n_times,), 16, window),
             *_dense_head(32),
         ]
+    if input_spec.names[-1:] == ("colour",):
+        return [*_convolutions(input_spec.shape[:2], 8, 3), *_dense_head(32)]
     if input_spec.packed_voxels or len(input_spec.shape) == 3:
         return _cnn3d(input_spec)
     if len(input_spec.shape) > 3 or min(input_spec.shape) < 4:
@@ -141,6 +144,26 @@ def _gru(input_spec: InputSpec) -> list[LayerSpec]:
     ]
 
 
+def _fusion(input_spec: InputSpec) -> list[LayerSpec]:
+    """A branch for each input, which is a CNN for epochs and pictures; then dense layers on all that they give."""
+    if not input_spec.inputs:
+        raise InputError('Fusion needs several "inputs" in the data.')
+    layers = []
+    for name, own in input_spec.inputs:
+        body = _cnn(own)[:-3] if set(own.names) == {"channel", "time"} or "colour" in own.names else _mlp(own)[:2]
+        layers += [body[0] | {"inputs": name}, *body[1:], _leaky(name=f"{name}_branch")]
+    joined = _layer("Concatenate", inputs=[f"{name}_branch" for name, _ in input_spec.inputs])
+    layers += [*([joined] if len(input_spec.inputs) > 1 else []), *_dense_head(32)[1:]]
+    return with_inputs_taken(layers, [name for name, _ in input_spec.inputs])
+
+
+def with_inputs_taken(layers: list[LayerSpec], names: list[str]) -> list[LayerSpec]:
+    """With a layer in front for each of the data's inputs that the graph names."""
+    used = {name for layer in layers for name in as_list(layer.get("inputs"))} - {layer.get("name") for layer in layers}
+    takers = [_layer("TakeInput", name=name, inputs="input") for name in names if name in used]
+    return [*takers, {"inputs": "input"} | layers[0], *layers[1:]] if takers else layers
+
+
 def _n_times(input_spec: InputSpec, name: str, fewest: int) -> int:
     count = input_spec.shape[input_spec.axis("time", name)]
     if count < fewest:
@@ -165,6 +188,7 @@ ARCHITECTURES: dict[str, Callable[[InputSpec], list[LayerSpec]]] = {
     "ShallowConvNet": _shallow,
     "GRU": _gru,
     "CNN3D": _cnn3d,
+    "Fusion": _fusion,
 }
 LAWHERN_2018 = Reference(
     "Lawhern et al. 2018",

@@ -64,6 +64,7 @@ class TrainingData:
     seed: int
     cancelled: threading.Event = field(default_factory=threading.Event)
     initial_weights: InitialWeights | None = None
+    unlabelled: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))  # rows of the fold
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,10 +16,18 @@ class InputSpec:
     voxel_size: tuple[float, ...] = ()
     packed_voxels: bytes = b""  # arrays cannot be compared or hashed
     across_subjects: bool = False  # it is tested on people that it was not trained on
+    inputs: tuple[tuple[str, InputSpec], ...] = ()  # side by side, each with only the features that it kept
 
     @classmethod
     def of(cls, layout: Layout) -> InputSpec:
         axes, hz = layout.axes, None
+        if layout.inputs:
+            each = {name: own for name, (_, own) in layout.inputs.items()}
+            shaped = {
+                name: own if own.kept is None or len(own.shape) == 1 else Layout.flat(own.n_features)
+                for name, own in each.items()
+            }
+            return cls(layout.network_shape, inputs=tuple((name, cls.of(own)) for name, own in shaped.items()))
         if axes.times is not None and np.ptp(axes.times) > 0:
             hz = round(float((len(axes.times) - 1) / np.ptp(axes.times)), 6)
         if axes.voxels is None or axes.affine is None:

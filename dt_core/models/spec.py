@@ -116,8 +116,12 @@ class ModelSpec:
 
         if "layers" in settings:
             check_layers(settings["layers"], data_format)
+        # The user's own code may have changed since it was last compiled.
+        identity = "" if custom or ".py:" in repr(settings) else repr((settings, data_format))
         schedule = Schedule(**analysis["backend_options"])
-        network = Network(build, options, schedule, paired=paired, tuning=analysis.get("transfer", {}))
+        network = Network(
+            build, options, schedule, paired=paired, tuning=analysis.get("transfer", {}), identity=identity
+        )
         # These were once read or trained in another way.
         as_in_fit = options["optimizer_options"].keys() & {"use_ema", "loss_scale_factor"}
         network.revision = int("builder" in settings or "hinge" in options.get("loss", "") or bool(as_in_fit))

@@ -97,16 +97,21 @@ def by_time(data: ReportData, place: str) -> Figure:
     """Frequencies, bands or channels down the side."""
     table, note = marked(data, data["map"], "Outlines")
     shown = shown_maps(table)
-    figure, grid = panels(list(shown), (5.8, 4.2), sharey=True)
+    figure, grid = panels(list(shown), (5.8, 5.0 if place == "channel" else 4.2))
     for axes, (rows, _) in zip(grid, shown.values(), strict=False):
-        names, chance = table[place].unique(), chance_of(data, rows)
+        names, chance = rows[place].unique(), chance_of(data, rows)
         cells = rows.pivot(index=place, columns="time").reindex(names)
         times, down = cells["value"].columns.to_numpy(), np.arange(len(names))
         limit = (rows["value"] - chance).abs().max()
         scale = {"cmap": "RdBu_r", "vmin": chance - limit, "vmax": chance + limit, "aspect": "auto"}
         image = axes.imshow(cells["value"].to_numpy(float), origin="lower", extent=extent_of(times, down), **scale)
         outline(axes, cells["passes"].eq(True).to_numpy(), times, down)
-        name_ticks(axes.yaxis, [f"{name:.3g}" if place == "frequency" else name for name in names], 20)
+        axes.set_facecolor("#dddddd")
+        name_ticks(
+            axes.yaxis,
+            [f"{name:.3g}" if place == "frequency" else name for name in names],
+            36 if place == "channel" else 20,
+        )
         axes.set_xlabel(AXIS_LABELS["time"])
         fit_bar(figure.colorbar(image, ax=axes, label=data.metric_label, shrink=0.8), cells["value"], chance)
     grid[0].set_ylabel(AXIS_LABELS.get(place, place.capitalize()))

@@ -47,6 +47,19 @@ PHIPSON_2010 = Reference(
 def about_data(data: ReportData, cite: Citations) -> Iterator[str]:
     toolbox, section = f"delineate-toolbox {data.facts.version}".strip(), data.job["data"]
     yield f"Data were analysed with {toolbox}, a successor to DeLINEATE ({cite(KUNTZELMAN_2021)})."
+    for name, own in section.get("inputs", {}).items():
+        yield from (f"For {name}: {sentence}" for sentence in _about_section(own, cite))
+    if "inputs" in section:
+        lacking = "given its training mean" if section.get("missing") == "fill" else "not decoded"
+        yield (
+            f"The inputs {series(list(section['inputs']))} were matched by "
+            f"{in_words(section.get('on', 'their order'))}, "
+            f"and any sample that lacked one was {lacking}."
+        )
+    yield from _about_section(section, cite)
+
+
+def _about_section(section: Settings, cite: Citations) -> Iterator[str]:
     params = section["loader_params"] if isinstance(section.get("loader_params"), dict) else {}
     if section.get("loader") in ("mne", "bids") and (phrases := list(_recording_phrases(params))):
         yield f"With MNE-Python ({cite(GRAMFORT_2013)}), recordings were {series(phrases)}."

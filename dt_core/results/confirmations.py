@@ -44,5 +44,5 @@ def _samples_tested(result: Result) -> str:
     """The same for the same rows of the same files, however the holdout is written."""
     ids = result.tested_samples
     rows = ids.to_numpy().tolist() if any(ids["file"]) else ids["row"].tolist()
-    tested = [result.job["data"].get("loader_params"), rows]
+    tested = [result.job["data"].get("loader_params") or result.job["data"].get("inputs"), rows]
     return "id-" + hashlib.sha256(json.dumps(tested, default=repr).encode()).hexdigest()[:12]

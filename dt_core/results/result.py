@@ -133,7 +133,9 @@ class Result[P: Plan](ABC):
             is_in_mni=int(
                 _MNI_CODE in (loops[0].part.layout.axes.form_codes or ()) or "space-MNI" in str(self.inputs[:1])
             ),
-            sensors=sensors_as_fact([loop.part.layout.axes for loop in loops]),
+            sensors=sensors_as_fact(
+                [own.axes for loop in loops for own in loop.part.layout.axes.inputs or [loop.part.layout]]
+            ),
             patterns_of_power=int(self.patterns_of_power),
             group_effect=self.group_effect,
             permutations=permuter.count if permuter else 0,

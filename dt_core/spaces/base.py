@@ -12,6 +12,7 @@ from dt_core.data.parts import Layout
 from dt_core.errors import InputError, located
 from dt_core.job.choices import Choice, Choices
 from dt_core.job.schema import Settings, section_schema, with_defaults
+from dt_core.names import plain_names
 from dt_core.outputs.report_data import ReportData
 from dt_core.outputs.wording import Citations
 from dt_core.spaces.places import Files, Places
@@ -48,6 +49,11 @@ class Space(Choice, ABC):
 
     def matching_keys(self, labels: pd.DataFrame, positions: np.ndarray | None, layout: Layout) -> pd.Index:
         """Equal for the same place in different subjects."""
+        if "channel" in labels:
+            names = labels["channel"].astype(str)
+            labels = labels.assign(
+                channel=names.map(dict(zip(names.unique(), plain_names(names.unique()), strict=True)))
+            )
         return pd.MultiIndex.from_frame(labels.round(6))
 
     def extensions(self, layout: Layout) -> list[str]:
@@ -71,7 +77,7 @@ class Space(Choice, ABC):
     def figures(self, data: ReportData) -> Iterator[Figure]: ...
 
 
-SPACES = Choices[Space]("dt_core.spaces", Space, "type")
+SPACES = Choices[Space](["dt_core.spaces"], Space, "type")
 
 
 def space_of(settings: Settings) -> Space | None:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dt_core.data.dataset import Axes
 from dt_core.data.parts import Layout
@@ -13,6 +14,9 @@ from dt_core.files import whole_file
 
 def place_columns(layout: Layout) -> dict[str, Any]:
     """For each feature that was kept. Voxels are in millimetres."""
+    if layout.inputs:
+        each = [pd.DataFrame({"input": name} | place_columns(own)) for name, (_, own) in layout.inputs.items()]
+        return {str(key): values.to_numpy() for key, values in pd.concat(each).items()}
     axes, kept = layout.axes, layout.columns(np.arange(np.prod(layout.shape)))
     if axes.voxels is not None and axes.affine is not None:
         return dict(zip("xyz", (axes.voxels[kept] @ axes.affine[:3, :3].T + axes.affine[:3, 3]).T, strict=True))

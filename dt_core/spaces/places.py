@@ -88,6 +88,7 @@ class Cuts:
     indices: Sequence[np.ndarray]
     labels: dict[str, Any]  # a value for each part, in each column
     positions: np.ndarray | None = None  # parts × dimensions, if they are not simply in a row
+    stays: bool = False  # as an axis, even in a part of length 1
 
 
 def crossed(layout: Layout, *cuts: Cuts) -> ListedPlaces:
@@ -98,7 +99,7 @@ def crossed(layout: Layout, *cuts: Cuts) -> ListedPlaces:
     for numbers in np.ndindex(*(len(cut.indices) for cut in cuts)):
         chosen = {cut.axis: cut.indices[number] for cut, number in zip(cuts, numbers, strict=True)}
         part = columns[np.ix_(*(chosen.get(axis, range(size)) for axis, size in enumerate(layout.shape)))]
-        single = sorted(axis for axis, indices in chosen.items() if len(indices) == 1)[: part.ndim - 1]
+        single = sorted(cut.axis for cut in cuts if len(chosen[cut.axis]) == 1 and not cut.stays)[: part.ndim - 1]
         if (present := part.ravel() != NO_FEATURE).any():
             features.append(part.ravel()[present])
             kept = None if present.all() else np.flatnonzero(present)
@@ -111,11 +112,13 @@ def crossed(layout: Layout, *cuts: Cuts) -> ListedPlaces:
 
 
 def _axes_of_part(axes: Axes, chosen: dict[int, np.ndarray], squeezed: list[int]) -> Axes:
-    """Without times, so that windows of one length are one kind of input."""
-    names, axes = axes.names or (), replace(axes, times=None, frequencies=None, bands=None)
+    """Times count from the window's start, so that windows of one length are one kind of input."""
+    names, axes = axes.names or (), replace(axes, frequencies=None, bands=None)
     for axis, indices in chosen.items():
         if axis in squeezed:
             axes = axes.without(names[axis])
         elif names[axis] == "channel":
             axes = axes.take(indices)
+        elif names[axis] == "time" and axes.times is not None:
+            axes = replace(axes, times=axes.times[: len(indices)] - axes.times[0])
     return axes

@@ -60,7 +60,11 @@ class SensorSearchlight(Time):
                 neighbours_of(points[sites])[:, np.searchsorted(sites, site_of).clip(max=len(sites) - 1)] & ~is_lost
             )
         return Cuts(
-            axis, list(map(np.flatnonzero, is_member)), labels_along(layout.axes, "channel", sites), points[sites]
+            axis,
+            list(map(np.flatnonzero, is_member)),
+            labels_along(layout.axes, "channel", sites),
+            points[sites],
+            stays=True,
         )
 
     def phrase(self, cite: Citations) -> str:

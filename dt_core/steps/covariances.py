@@ -22,10 +22,10 @@ _AXES = ("frequency", "channel", "time")
 def epoch_shape(layout: Layout, step: str) -> tuple[int, int, int]:
     """Bands, channels and times."""
     names = layout.axes.names or ()
-    if not {"channel", "time"} <= set(names) <= set(_AXES) or layout.shape[names.index("time")] < 3:
+    if not {"time"} <= set(names) <= set(_AXES) or layout.shape[names.index("time")] < 3:
         raise InputError(
-            f"{step} needs epochs of channels × times. Name the axes in loader_params, as in "
-            '"axes": ["channel", "time"], and put it before any step that replaces them. In a map, give a "window".'
+            f"{step} needs epochs of channels × times, so it cannot follow a step such as power, pca or tangent_space. "
+            'In a map over time, give a "window". For an array, name its "axes" in loader_params.'
         )
     bands, channels, times = (layout.shape[names.index(name)] if name in names else 1 for name in _AXES)
     return bands, channels, times
@@ -36,8 +36,9 @@ def arrangement(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
     names = layout.axes.names or ()
     columns: np.ndarray = np.full(np.prod(layout.shape), -1, np.int32)
     columns[layout.columns(np.arange(len(columns)))] = np.arange(layout.n_features)
+    shape = epoch_shape(layout, "this step")
     columns = columns.reshape(layout.shape).transpose([names.index(name) for name in _AXES if name in names])
-    columns, types = columns.reshape(-1, *columns.shape[-2:]), layout.axes.channel_types or ()
+    columns, types = columns.reshape(shape), layout.axes.channel_types or ()
     is_mixed = len(set(types)) > 1 and len(types) == columns.shape[1]
     return columns, np.array([_GAINS.get(kind, 1.0) for kind in types]) if is_mixed else np.ones(columns.shape[1])
 
@@ -89,11 +90,8 @@ class CovarianceStep(FittedStep):
     inverts = True  # single trials' covariances
 
     def preceded_by(self) -> list[FittedStep]:
-        return [
-            Covariances(
-                {"estimator": self["estimator"], "for": self.get("for") or self.name, "invertible": self.inverts}
-            )
-        ]
+        shared = {key: self[key] for key in ("estimator", "input") if key in self.settings}
+        return [Covariances(shared | {"for": self.get("for") or self.name, "invertible": self.inverts})]
 
 
 @dataclass(frozen=True, eq=False)

@@ -53,7 +53,7 @@ class Csp(CovarianceStep):
         return by_set.reshape(len(label_sets), len(values), -1)
 
     def phrase(self, cite: Citations) -> str:
-        return f"common spatial patterns ({cite(RAMOSER_2000)}; the log power of {self['components']} in each band)"
+        return f"common spatial patterns ({cite(RAMOSER_2000)}; log power; components: {self['components']})"
 
 
 def _class_means(values: np.ndarray, label_sets: np.ndarray, layout: Layout) -> np.ndarray:

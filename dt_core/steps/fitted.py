@@ -15,6 +15,7 @@ from dt_core.outputs.wording import Citations
 from dt_core.splits.design import Design
 from dt_core.splits.schemes import Split
 from dt_core.splits.targets import Target
+from dt_core.steps.preparing import PACKAGES
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,10 @@ class Side:
     labels: np.ndarray
     rows: np.ndarray  # which sample each is; for a pseudo-trial, its first
     confounds: np.ndarray
+    unlabelled: np.ndarray | None = None  # further values that may be learnt from, on the training side
+
+    def take(self, rows: np.ndarray, columns: slice = slice(None)) -> Side:
+        return Side(self.values[rows, columns], self.labels[rows], self.rows[rows], self.confounds[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +42,7 @@ class StepInputs:
     groups: np.ndarray | None = None  # per sample
     sums: dict[str, np.ndarray] = field(default_factory=dict)  # by step: groups × ... × features
     class_sizes: tuple[int, ...] = ()
+    seed: int = 0  # for a step that trains a network
 
     def of_training_groups(self, step: str, train: Side) -> np.ndarray:
         """What the step's `sum_up` gave, added over the groups that are trained on."""
@@ -57,9 +63,21 @@ class Transform(ABC):
         """Both have a row per sample."""
 
     @property
+    def reads_confounds(self) -> bool:
+        return self.needs_confounds or self.needs_all_samples
+
+    @property
     def needs_all_samples(self) -> bool:
         """In one call, since it centres them on each other."""
         return False
+
+    def extended(self, train: Side) -> Side:
+        """For a step that adds training samples."""
+        return train
+
+    def appraise(self, train: Side, test: Side) -> dict[str, np.ndarray]:
+        """How well a network has done its part. Both sides are as the step was given them."""
+        return {}
 
     def arrays(self) -> dict[str, np.ndarray]:
         return vars(self)
@@ -71,6 +89,10 @@ class Transform(ABC):
 
 
 class FittedStep(Choice):
+    common_keys = {"input": {"type": "string"}}  # one of several; left out, it works on each
+    joins_inputs: ClassVar[bool] = False  # it works on all of them at once
+    trains_network: ClassVar[bool] = False
+    learns_unlabelled: ClassVar[bool] = False
     uses_labels: ClassVar[bool] = False
     replaces_features: ClassVar[bool] = False  # so that the model no longer sees the data's own axes
     follows_scaling: ClassVar[bool] = False  # it compares features with each other
@@ -127,6 +149,9 @@ class FittedStep(Choice):
     def check(self, earlier: Sequence[FittedStep], target: Target) -> None:
         """Refuse what cannot work, before any data is read."""
 
+    def check_saving(self) -> None:
+        """Refuse, if a saved model could not hold it."""
+
     def layout_after(self, layout: Layout, inputs: StepInputs, n_train: int) -> Layout:
         """The most that it can leave. Also refuses to give more than there is."""
         return layout
@@ -165,7 +190,7 @@ class FittedStep(Choice):
         return ""
 
 
-FITTED_STEPS = Choices[FittedStep]("dt_core.steps", FittedStep, "step", of_own_code="dt_core.steps.own:OwnStep")
+FITTED_STEPS = Choices[FittedStep](PACKAGES, FittedStep, "step", of_own_code="dt_core.steps.own:OwnStep")
 
 
 def sums_by(values: np.ndarray, cells: Sequence[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
@@ -183,30 +208,6 @@ def transform_named(name: str) -> type[Transform]:
     if len(kinds) != 1:
         raise InputError(f'this model has the step "{name}", which this copy of the toolbox lacks or has twice.')
     return kinds[0]
-
-
-def layout_after(steps: Sequence[FittedStep], layout: Layout, inputs: StepInputs, n_train: int) -> Layout:
-    for step in steps:
-        layout = step.layout_after(layout, inputs, n_train)
-        n_train //= step.trials_per_sample
-    return layout
-
-
-def run_steps(
-    steps: Sequence[FittedStep], sides: list[Side], layout: Layout, inputs: StepInputs, rng: np.random.Generator
-) -> tuple[list[Side], Layout, list[Transform]]:
-    """The first side is the training side."""
-    transforms = []
-    for step in steps:
-        sides = [step.resample(side, inputs, rng) for side in sides]
-        if transform := step.fit(sides[0], layout, inputs):
-            first = transform(sides[0].values, sides[0].confounds)
-            others = [transform(side.values, side.confounds) if len(side.rows) else first[:0] for side in sides[1:]]
-            sides = [replace(side, values=values) for side, values in zip(sides, [first, *others], strict=True)]
-            transforms.append(transform)
-        if step.replaces_features:
-            layout = step.layout_left(layout, inputs, transform, sides[0].values.shape[1])
-    return sides, layout, transforms
 
 
 def apply_all(transforms: list[Transform], values: np.ndarray, confounds: np.ndarray) -> np.ndarray:

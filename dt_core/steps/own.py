@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -58,6 +58,15 @@ class OwnStep(FittedStep):
         _explaining(transformer, "fit", layout.for_network(train.values.astype(float)), train.labels)
         return OwnTransform(transformer, layout)
 
+    def layout_left(self, layout: Layout, inputs: StepInputs, transform: Transform | None, width: int) -> Layout:
+        """A step that keeps the samples' shape keeps their axes."""
+        assert isinstance(transform, OwnTransform)
+        return layout if transform.shapes_given == {layout.shape} and width == layout.n_features else Layout.flat(width)
+
+    def check_saving(self) -> None:
+        if "mne" in {kind.__module__.partition(".")[0] for kind in type(self._new()).__mro__}:
+            raise InputError(f"MNE's {self.title} holds code, so it cannot be saved. Use the step csp or xdawn.")
+
     def phrase(self, cite: Citations) -> str:
         params = f"; {in_words(self['params'])}" if self["params"] else ""
         return f"the step {self.title} (in {Path(self._reference[0]).name}{params})"
@@ -79,6 +88,7 @@ def _explaining(transformer: Any, method: str, samples: np.ndarray, *more: np.nd
 class OwnTransform(Transform):
     transformer: Any
     layout: Layout
+    shapes_given: set[tuple[int, ...]] = field(default_factory=set)
 
     def __call__(self, values: np.ndarray, confounds: np.ndarray) -> np.ndarray:
         samples = self.layout.for_network(values.astype(float))
@@ -86,6 +96,7 @@ class OwnTransform(Transform):
         found = np.asarray(found.toarray() if hasattr(found, "toarray") else found, float)
         if found.shape[:1] != samples.shape[:1] or not np.isfinite(found).all():
             raise InputError(f"your step {type(self.transformer).__name__} must give finite numbers for each sample.")
+        self.shapes_given.add(found.shape[1:])
         return found.reshape(len(samples), -1)
 
     def arrays(self) -> dict[str, np.ndarray]:

@@ -37,22 +37,26 @@ class Pca(FittedStep):
         return Layout.flat(int(self["components"]) or most)
 
     def fit(self, train: Side, layout: Layout, inputs: StepInputs) -> Transform:
-        values, components = train.values, self["components"]
-        centre = values.mean(axis=0, dtype=float)
-        centred = values - centre
-        wide = len(centred) < len(centre)
-        variances, vectors = np.linalg.eigh(centred @ centred.T if wide else centred.T @ centred)
-        variances, vectors = variances[::-1], vectors[:, ::-1]
-        count = int(components) or int(np.searchsorted(np.cumsum(variances), components * variances.sum(), "right")) + 1
-        variances, vectors = variances[:count], vectors[:, :count]
-        # Directions beyond the data's rank are rounding error, and get no weight.
-        real = variances > 1e-12 * variances[0]
-        vectors = centred.T @ vectors / np.sqrt(np.where(real, variances, np.inf)) if wide else vectors * real
-        largest = vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])]
-        return Projection(centre, vectors * np.where(largest < 0, -1, 1))
+        return Projection(*principal_axes(train.values, self["components"]))
 
     def phrase(self, cite: Citations) -> str:
         return f"principal component analysis ({in_words(self.settings)})"
+
+
+def principal_axes(values: np.ndarray, components: float) -> tuple[np.ndarray, np.ndarray]:
+    """The mean, and features × components: that many, or below 1, enough for that share of the variance."""
+    centre = values.mean(axis=0, dtype=float)
+    centred = values - centre
+    wide = len(centred) < len(centre)
+    variances, vectors = np.linalg.eigh(centred @ centred.T if wide else centred.T @ centred)
+    variances, vectors = variances[::-1], vectors[:, ::-1]
+    count = int(components) or int(np.searchsorted(np.cumsum(variances), components * variances.sum(), "right")) + 1
+    variances, vectors = variances[:count], vectors[:, :count]
+    # Directions beyond the data's rank are rounding error, and get no weight.
+    real = variances > 1e-12 * variances[0]
+    vectors = centred.T @ vectors / np.sqrt(np.where(real, variances, np.inf)) if wide else vectors * real
+    largest = vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])]
+    return centre, vectors * np.where(largest < 0, -1, 1)
 
 
 @dataclass(frozen=True, eq=False)

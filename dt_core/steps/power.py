@@ -54,6 +54,8 @@ class Power(PrepareStep):
             if not is_kept.any():
                 raise InputError(f'"fmin" and "fmax" leave none of the frequencies from 0 to {frequencies[-1]:g} Hz.')
             axes = with_frequencies(axes, frequencies[is_kept])
+        if self["relative"] and len(np.asarray(axes.frequencies)) < 2:
+            raise InputError('"relative" needs two or more bands or frequencies, or every share would be 1.')
         pieces = []
         for rows in row_blocks(len(samples), 4 * samples[0].size):
             density = welch(samples[rows].astype(float), rate, "hamming", length)[1]

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from dt_core.job.schema import Settings
 from dt_core.names import as_list, grouping_names
 from dt_core.splits.targets import Target
 
+PACKAGES = ("dt_core.steps", "dt_core.models.steps")  # the second has those that need a network
 ATTRIBUTES = {"type": ["string", "array"], "items": {"type": "string"}}
 WITHIN = {"description": "The attribute, or attributes, to work within. Left out: each run.", **ATTRIBUTES}
 
@@ -33,6 +35,10 @@ class PrepareStep(Choice, ABC):
     def apply(self, dataset: Dataset, file_fields: Sequence[str]) -> Dataset:
         """`file_fields` are the attributes that tell recordings apart."""
 
+    def keeping_in(self, folder: Path | None) -> PrepareStep:
+        """For a step whose results are worth keeping between jobs."""
+        return self
+
     def before_joining(self, datasets: list[Dataset]) -> list[Dataset]:
         """For a step that can make files alike which could not otherwise be joined."""
         return datasets
@@ -46,7 +52,7 @@ class PrepareStep(Choice, ABC):
         """Completes "The data were"."""
 
 
-PREPARE_STEPS = Choices[PrepareStep]("dt_core.steps", PrepareStep, "step")
+PREPARE_STEPS = Choices[PrepareStep](PACKAGES, PrepareStep, "step")
 
 
 def prepare(

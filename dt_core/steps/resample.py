@@ -25,6 +25,8 @@ class Resample(PrepareStep):
         interval = (times[-1] - times[0]) / max(1, len(times) - 1)
         if interval <= 0 or not np.allclose(np.diff(times), interval, rtol=0.05):
             raise InputError("resampling needs evenly spaced time points.")
+        if dataset.axes.bands and (highest := np.max(np.asarray(dataset.axes.frequencies))) >= self["hz"] / 2:
+            raise InputError(f"{self['hz']:g} Hz is too slow for the band round {highest:g} Hz, which would be lost.")
         ratio = Fraction(self["hz"] * interval).limit_denominator(1000)
         if not 0 < ratio <= 16:
             raise InputError(f"cannot go from {1 / interval:g} Hz to {self['hz']:g} Hz. Are the times in seconds?")

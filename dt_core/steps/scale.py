@@ -38,10 +38,15 @@ class Scale(FittedStep):
         return [*steps[:place], self, *steps[place:]]
 
     def scaler(self, matrix: np.ndarray, layout: Layout) -> Scaler:
-        return Scaler(matrix, self["method"], self["value"], feature_pools(self["per"], layout))
+        per = self["per"]
+        if per == "input":  # what it would get alone
+            candidates = usual_pools(layout)
+            per = candidates[finest_need(matrix, layout, candidates)]
+        return Scaler(matrix, self["method"], self["value"], feature_pools(per, layout))
 
     def layout_after(self, layout: Layout, inputs: StepInputs, n_train: int) -> Layout:
-        feature_pools(self["per"], layout)
+        if self["per"] != "input":
+            feature_pools(self["per"], layout)
         return layout
 
     def fit(self, train: Side, layout: Layout, inputs: StepInputs) -> Transform:
@@ -204,6 +209,18 @@ def resolve_scaling(settings: Settings) -> None:
             f'analysis.scaling: has no effect with scaling_method "{method}". '
             'Remove it, or choose "percentile" or "map_range".'
         )
+
+
+def usual_pools(layout: Layout) -> list[str]:
+    """From the coarsest. A table's columns, and channels of different types, may be in different units."""
+    axes = layout.axes
+    if axes.features:
+        return ["feature"]
+    return [
+        "channel_type" if axes.channel_types else "dataset",
+        *(["channel"] if "channel" in (axes.names or ()) else []),
+        "feature",
+    ]
 
 
 def finest_need(matrix: np.ndarray, layout: Layout, candidates: Sequence[str]) -> int:

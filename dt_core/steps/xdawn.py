@@ -97,7 +97,7 @@ class Xdawn(FittedStep):
             "each class, with the classes' mean responses" if self["with_means"] else "each class, or a rare one of two"
         )
         whose = in_words(self.get("classes", usual))
-        return f"xDAWN spatial filters ({cite(RIVET_2009)}; {self['components']} for {whose})"
+        return f"xDAWN spatial filters ({cite(RIVET_2009)}; for {whose}; components: {self['components']})"
 
 
 @dataclass(frozen=True, eq=False)

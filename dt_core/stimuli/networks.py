@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dt_core.data.paths import find_inputs
+from dt_core.data.images import read_picture
+from dt_core.data.paths import Found, find_inputs
 from dt_core.errors import InputError, located, log, require_known, shape_text
 from dt_core.files import file_digest, whole_file
 from dt_core.job.schema import Settings
@@ -45,8 +46,8 @@ def describe_by_network(
     wanted = None if asked is None else [str(layer) for layer in (asked if isinstance(asked, list) else [asked])]
     descriptions = []
     for is_trained in (True, False)[: 1 + source.get("untrained", wanted != [pretrained.SURPRISAL])]:
-        key = repr((_REVISION, _identity(network), content, pool, is_trained))
-        layers = _kept(cache, key, network, partial(run, is_trained))
+        key = repr((_REVISION, identity_of(network), content, pool, is_trained))
+        layers = kept_layers(cache, key, network, partial(run, is_trained))
         require_known("layer", wanted or (), layers)
         for layer in wanted or [each for each in layers if each not in (pretrained.SURPRISAL, pretrained.INPUT_LAYER)]:
             own = f"{name}/{layer}" if wanted is None or len(wanted) > 1 else name
@@ -55,6 +56,18 @@ def describe_by_network(
                 Description(own + ("" if is_trained else UNTRAINED), name, layers[layer], rows, columns)
             )
     return descriptions
+
+
+def network_name(name: str, find: Callable[[str], Found]) -> str:
+    """A saved model's or a folder's whole path, or else the name on the hub."""
+    if name.lower().endswith(".keras"):
+        return find(name).whole
+    try:
+        return str(find(f"{name}/config.json").matches[0].path.parent)
+    except InputError:
+        if Path(name).is_absolute() or name.startswith((".", "~")):
+            raise
+        return name
 
 
 def _texts(source: Settings, stimuli: Stimuli) -> tuple[np.ndarray, list[tuple[str, ...]]]:
@@ -72,7 +85,7 @@ def _texts(source: Settings, stimuli: Stimuli) -> tuple[np.ndarray, list[tuple[s
     return rows, list(firsts)
 
 
-def _identity(network: str) -> object:
+def identity_of(network: str) -> object:
     path = Path(network)
     if not path.is_absolute():
         return network
@@ -82,7 +95,7 @@ def _identity(network: str) -> object:
 _latest: dict[str, Layers] = {}  # subjects mostly share their stimuli
 
 
-def _kept(cache: Path | None, key: str, network: str, compute: Callable[[], Layers]) -> Layers:
+def kept_layers(cache: Path | None, key: str, network: str, compute: Callable[[], Layers]) -> Layers:
     digest = hashlib.sha256(key.encode()).hexdigest()[:32]
     path = cache / f"{digest}.npz" if cache else None
     if digest not in _latest and path:
@@ -119,7 +132,7 @@ def _as_sample(path: Path, shape: tuple[int, ...]) -> np.ndarray:
             sample = np.load(path)
         elif len(shape) in (2, 3):
             is_grey = shape[2:] != (3,)
-            picture = pretrained.read_picture(path).convert("L" if is_grey else "RGB").resize((shape[1], shape[0]))
+            picture = read_picture(path).convert("L" if is_grey else "RGB").resize((shape[1], shape[0]))
             sample = np.asarray(picture).reshape(*shape[:2], *([1] * len(shape[2:]) if is_grey else [3]))
         else:
             sample = np.empty(0)

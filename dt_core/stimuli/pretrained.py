@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from dt_core.data.images import as_picture, read_picture
 from dt_core.errors import InputError, import_extra, located
 from dt_core.machine import require_room
 
@@ -18,29 +19,18 @@ _PICTURES_AT_ONCE, _MOST_TOKENS, _MOST_SECONDS = 8, 512, 30
 type Layers = dict[str, np.ndarray]
 
 
-def of_images(name: str, paths: Sequence[Path], pool: str, is_trained: bool) -> Layers:
+def of_images(name: str, paths: Sequence[Path] | np.ndarray, pool: str, is_trained: bool) -> Layers:
     with _loaded(name, "AutoImageProcessor", is_trained) as (model, processor):
         model, found = getattr(model, "vision_model", model), defaultdict(list)
         for some in batched(paths, _PICTURES_AT_ONCE, strict=False):
-            inputs = processor(images=list(map(read_picture, some)), return_tensors="pt")
+            pictures = [read_picture(own) if isinstance(own, Path) else as_picture(own).convert("RGB") for own in some]
+            inputs = processor(images=pictures, return_tensors="pt")
             for number, state in enumerate(model(inputs["pixel_values"], output_hidden_states=True).hidden_states):
                 places = (2, 3) if state.ndim == 4 else (1,)  # of a convolution, or a transformer's patches
                 values = state.flatten(1) if pool == "none" else state.mean(places)
                 require_room(8 * len(paths) * values.shape[1], "a layer of every picture", 'Use "pool": "mean".')
                 found[str(number)].append(values.numpy())
     return {layer: np.concatenate(parts) for layer, parts in found.items()}
-
-
-def read_picture(path: Path) -> Any:
-    """What is transparent becomes white."""
-    from PIL import Image, ImageOps
-
-    try:
-        with Image.open(path) as opened:
-            picture = ImageOps.exif_transpose(opened).convert("RGBA")
-    except (OSError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path.name} cannot be read as a picture ({error}).") from error
-    return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture).convert("RGB")
 
 
 def of_sounds(name: str, paths: Sequence[Path], pool: str, is_trained: bool) -> Layers:

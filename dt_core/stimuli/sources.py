@@ -16,7 +16,7 @@ from dt_core.job.schema import Settings
 from dt_core.names import as_list, is_counter_name, is_grouping_name, match_name
 from dt_core.outputs.wording import in_words
 from dt_core.stimuli.description import Description, SavedLayers, Stimuli
-from dt_core.stimuli.networks import INPUTS, describe_by_network
+from dt_core.stimuli.networks import INPUTS, describe_by_network, network_name
 
 MAX_LEVELS, RATE = 5000, "rate"
 _KEYS = {
@@ -47,23 +47,11 @@ def resolved_features(features: Settings, find: Callable[[str], Found], *, takes
             if kind == "network":
                 if len(source.keys() & INPUTS) != 1:
                     raise InputError(f"say what the network is given: one of {listing(INPUTS)}.")
-                source["network"] = _network_name(source["network"], find)
+                source["network"] = network_name(source["network"], find)
             resolved[name] = source | {
                 key: find(source[key]).whole for key in source.keys() & {"path", "rdm", "images", "sounds"}
             }
     return resolved
-
-
-def _network_name(name: str, find: Callable[[str], Found]) -> str:
-    """A saved model's or a folder's whole path, or else the name on the hub."""
-    if name.lower().endswith(".keras"):
-        return find(name).whole
-    try:
-        return str(find(f"{name}/config.json").matches[0].path.parent)
-    except InputError:
-        if Path(name).is_absolute() or name.startswith((".", "~")):
-            raise
-        return name
 
 
 def attributes_used(source: Settings) -> list[str]:

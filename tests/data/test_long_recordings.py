@@ -1,3 +1,6 @@
+from datetime import UTC, datetime, time
+
+import edfio
 import mne
 import numpy as np
 import pandas as pd
@@ -11,6 +14,7 @@ from support import classic
 from dt_analysis import DTAnalysis
 from dt_core.errors import InputError
 from dt_data import DTData
+from dt_job import DTJob, predict
 from dt_model import DTModel
 
 CAP = ["Fp1", "Fp2", "F3", "Fz", "F4", "T7", "C3", "Cz", "C4", "T8", "P3", "Pz", "P4", "O1", "O2"]
@@ -172,3 +176,34 @@ def test_decide_by_keeps_patients_whole_in_regression_and_maps():
     assert sorted(result.predictions.case) == list(range(20))
     mapped = analysis(patients("ill"), classify_over="ill", decide_by="case", map={"type": "features"}).run()
     assert mapped.summary.n.iloc[0] == 20 and (mapped.map.value * 20 % 1).round(6).isin([0, 1]).all()
+
+
+def test_a_hypnogram_is_lined_up_by_its_own_start():
+    raw = recording("a_raw.fif", 60, marks=())
+    raw.set_meas_date(datetime(2020, 1, 1, 23, 59, 50, tzinfo=UTC)).crop(5).save("a_raw.fif", overwrite=True)
+    edfio.Edf([], starttime=time(0, 0, 10), annotations=[edfio.EdfAnnotation(0, 20, "N2")]).write("stages.edf")
+    assert read(events="stages.edf", windows={"seconds": 10}).attributes.window_start.tolist() == [15, 25]
+
+
+def test_files_that_spell_their_channels_differently_are_lined_up():
+    recording("1_raw.fif", names=["Cz", "T7", "Temp rectal", "Event marker"])
+    values = recording("2_raw.fif", names=["EEG T3-REF", "CZ.."], seed=1).get_data()
+    data = read("{run}_raw.fif", tmin=0, tmax=1)
+    assert data.axes.channels == ("Cz", "T7") and not any(data.notes().values())
+    np.testing.assert_allclose(data.samples[2], values[::-1, 800:1001], atol=1e-11)
+
+
+def test_a_saved_model_scores_a_new_night_with_its_own_reference():
+    recording("a_raw.fif", 160, CAP[:4], [(10 * n, 10, "ab"[n % 2]) for n in range(16)])
+    params = {"path": "a_raw.fif", "events": ["a", "b"], "windows": {"seconds": 5}, "reference": "average"}
+    job = {"data": {"loader_params": params, "prepare": [{"step": "power"}]}, "model": classic("LDA")}
+    job |= {
+        "analysis": {"classify_over": "event", "xval_type": "kfold"},
+        "output": {"output_file_types": ["trained_model"]},
+    }
+    DTJob(job).run()
+    recording("new_raw.fif", 20, CAP[:4], ())
+    recording("wider_raw.fif", 20, CAP[:6], ())
+    new, wider = (predict("results/job_trained_model.skops", f"{name}_raw.fif") for name in ("new", "wider"))
+    assert new.window_start.tolist() == [0, 5, 10, 15] and "true" not in new
+    pd.testing.assert_frame_equal(new, wider)

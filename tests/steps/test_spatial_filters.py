@@ -247,3 +247,25 @@ def test_the_user_s_step_is_fitted_in_each_split_tuned_and_saved():
     assert len(analysis(samples, labels, "LDA", step, tune={"analysis.steps.0.params.count": [1, 2]}).run().tuning) == 8
     Path("own.py").write_text(OWN.replace("-np.abs", "np.abs"))
     assert analysis(samples, labels, "logistic", step, output=output, **PLAIN).run().headline.value.iloc[0] < 0.65
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        {"type": "channels"},
+        {"type": "time", "window": 0.4, "step": 0.4},
+        {"type": "sensor_searchlight", "radius_mm": 1, "over_time": False},
+    ],
+)
+def test_cca_makes_maps(space):
+    samples, labels = epochs(gain=1)
+    samples += 4e-5 * np.sin(2 * np.pi * np.array([10, 20])[labels, None, None] * np.arange(80) / 100)
+    model, types = np.array(["10Hz", "20Hz"])[labels], {"channel_types": ["eeg"] * 6}
+    assert analysis(samples, model, "CCA", map=space, axes=types).run().map.value.min() > 0.9
+    assert analysis(samples, model, "LDA", map=space, axes=types).run().map.value.min() > 0.9
+
+
+def test_a_step_of_the_user_s_that_keeps_the_shape_may_come_before_csp():
+    Path("own.py").write_text(OWN.replace("np.log(X[:, self.kept_].var(axis=2))", "2 * X"))
+    found = scores(*epochs(), "LDA", {"step": "own.py:Loudest"}, CSP_STEP)
+    np.testing.assert_allclose(found, scores(*epochs(), "LDA", CSP_STEP), atol=1e-6)

@@ -1,7 +1,8 @@
 """The one fold loop's body: choose a pipeline, preprocess, balance, fit, predict."""
 
 import threading
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +18,8 @@ from dt_core.splits.balance import balancing_weights
 from dt_core.splits.fingerprints import NONE_SEEN, fingerprints
 from dt_core.splits.schemes import NO_ROWS, Split, hold_out, inner_splits
 from dt_core.stats.scoring import Tested, iteration_score
-from dt_core.steps.fitted import FittedStep, Side, Transform, run_steps
+from dt_core.steps.fitted import FittedStep, Side, Transform
+from dt_core.steps.running import Appraisal, run_steps
 
 Purpose = tuple[object, ...]  # names a fit, and so seeds it; the same under every label set
 _VALUES_KEPT = 2**24
@@ -31,6 +33,8 @@ class Prepared:
     rows: Split
     samples: Split
     steps: list[Transform]  # none when scaling is all there is, which the fold does itself
+    appraisals: Sequence[Appraisal] = ()
+    unlabelled: np.ndarray = field(default_factory=NO_ROWS.copy)  # further rows of the fold
 
     @property
     def transforms(self) -> list[Transform]:
@@ -144,6 +148,7 @@ class CrossValidation:
             seed,
             self.cancelled,
             self.loop.initial_weights,
+            prepared.unlabelled,
         )
 
     def _prepare(self, pipeline: Pipeline, split: Split, labels: np.ndarray, purpose: Purpose) -> Prepared:
@@ -151,9 +156,9 @@ class CrossValidation:
         key = (split, pipeline.steps, labels.tobytes() if pipeline.uses_labels else None, purpose)
         if getattr(self._latest, "key", None) != key:
             self._latest.key = self._latest.prepared = None
-            if pipeline.only_scales:
+            if pipeline.only_scales and not self.loop.unlabelled:
                 self._latest.prepared = Prepared(Fold(self._feature_set(pipeline), split.train), split, split, [])
-            elif pipeline.steps[0].is_per_sample and not pipeline.uses_labels:
+            elif pipeline.is_kept_by_split:
                 self._latest.prepared = self._shared_by_tasks(pipeline, split, labels, purpose)
             else:
                 self._latest.prepared = self._run_steps(pipeline, split, labels, purpose)
@@ -168,10 +173,10 @@ class CrossValidation:
         return self._feature_sets[repr(scaling)]
 
     def _shared_by_tasks(self, pipeline: Pipeline, split: Split, labels: np.ndarray, purpose: Purpose) -> Prepared:
-        """Tangent vectors depend on the split alone, and cost far more than the model that follows."""
+        """Tangent vectors and codes depend on the split alone."""
         key = (
             repr(pipeline.steps),
-            split.direction,
+            purpose,
             *(rows.tobytes() for rows in (split.train, split.validation, split.test)),
         )
         if (prepared := self._kept.get(key)) is None:
@@ -186,13 +191,13 @@ class CrossValidation:
             if repr(step) not in self._per_sample:
                 loop, inputs = self.loop, self.loop.step_inputs
                 whole = Side(self.matrix, loop.design.labels, np.arange(len(self.matrix)), inputs.confounds)
-                (done,), layout, transforms = run_steps([step], [whole], loop.part.layout, inputs, loop.random("steps"))
-                self._per_sample[repr(step)] = done.values, layout, transforms
+                done = run_steps([step], [whole], loop.part.layout, inputs, loop.random("steps"))
+                self._per_sample[repr(step)] = done.sides[0].values, done.layout, done.transforms
             return self._per_sample[repr(step)]
 
     def _run_steps(self, pipeline: Pipeline, split: Split, labels: np.ndarray, purpose: Purpose) -> Prepared:
         steps, matrix, layout, first = pipeline.steps, self.matrix, self.loop.part.layout, list[Transform]()
-        if steps[0].is_per_sample:
+        if steps[0].is_per_sample and not self.loop.unlabelled:
             steps, (matrix, layout, first) = steps[1:], self._after_first_step(steps[0])
         inputs, dtype = self.loop.step_inputs, np.result_type(matrix.dtype, np.float32)
         sides = [
@@ -200,14 +205,20 @@ class CrossValidation:
             for rows in (split.train, split.validation, split.test)
         ]
         rng = self.loop.random("steps", *purpose)
-        sides, layout, transforms = run_steps(steps, sides, layout, inputs, rng)
+        if self.loop.unlabelled:
+            sides.append(self.loop.unlabelled.beside(self.loop.design, split.train))
+        done = run_steps(steps, sides, layout, inputs, rng)
+        sides, layout = done.sides[: 4 if pipeline.estimator.is_network else 3], done.layout
         if len(np.unique(sides[0].labels)) < len(self.loop.design.target.classes):
             raise InputError("analysis.steps: they leave a training set with no sample of some class.")
         matrix = np.concatenate([side.values for side in sides])
-        train, validation, test = np.split(np.arange(len(matrix)), np.cumsum([len(side.rows) for side in sides[:2]]))
+        edges = np.cumsum([len(side.rows) for side in sides[:3]])
+        train, validation, test, unlabelled = np.split(np.arange(len(matrix)), edges)
         fold = Fold.unscaled(matrix, layout, train)
         samples = replace(split, train=sides[0].rows, validation=sides[1].rows, test=sides[2].rows)
-        return Prepared(fold, Split(train, validation, test), samples, [*first, *transforms])
+        return Prepared(
+            fold, Split(train, validation, test), samples, [*first, *done.transforms], done.appraisals, unlabelled
+        )
 
     def _inner_scores(self, split: Split, labels: np.ndarray, purpose: Purpose) -> list[float]:
         """Cross-validation within the training side. The split's test samples take no part."""

@@ -8,12 +8,13 @@ import pandas as pd
 
 from dt_core.data.dataset import column
 from dt_core.data.parts import Part
-from dt_core.errors import InputError, located
+from dt_core.errors import InputError, Notes, located, noting
 from dt_core.job.rules import named_groups
 from dt_core.job.schema import Settings
 from dt_core.methods.base import AnalysisSpec, parts_of
 from dt_core.methods.decoding.pipelines import Pipeline
 from dt_core.methods.decoding.rules import steps_of
+from dt_core.methods.decoding.usable import usable_samples
 from dt_core.planning.subsets import Subset, loop_name
 from dt_core.spaces.base import space_of
 from dt_core.splits.evidence import codes_of_pairs, is_constant_within, means_by
@@ -21,19 +22,20 @@ from dt_core.splits.leaks import check_samples
 from dt_core.splits.roles import Finding, Roles
 from dt_core.splits.targets import named_target
 from dt_core.steps.preparing import PREPARE_STEPS
-from dt_core.steps.scale import finest_need
+from dt_core.steps.scale import finest_need, usual_pools
 
 _COLUMNS_PROBED, _BASELINES_DOMINATE = 16, 10
 
 
 def checked_parts(
-    spec: AnalysisSpec, settings: Settings, pipeline: Pipeline, faults: list[InputError]
+    spec: AnalysisSpec, settings: Settings, pipeline: Pipeline, faults: list[InputError], notes: Notes
 ) -> tuple[dict[Part, Roles], str]:
     """Also what scaling must pool, if the job does not say."""
     parts, needs, target = {}, [], named_target(settings)
     for part in parts_of(spec, faults, allow_nan=any(step.takes_nan for step in steps_of(settings))):
-        roles = Roles.of(part.attributes)
-        with located(loop_name(part, settings)):
+        with located(loop_name(part, settings)), noting(notes):
+            part = usable_samples(part, settings, spec.data.settings().get("missing", "drop"))
+            roles = Roles.of(part.attributes)
             check_samples(part, roles, target, settings)
         parts[part] = _noting_baselines(part, roles, target.name, named_groups(settings))
         candidates = _scaling_candidates(part, settings, pipeline)
@@ -43,18 +45,18 @@ def checked_parts(
 
 
 def _scaling_candidates(part: Part, settings: Settings, pipeline: Pipeline) -> list[str]:
-    """From the coarsest. A table's columns, and channels of different types, may be in different units."""
-    axes, space = part.layout.axes, space_of(settings)
-    before = pipeline.steps[: pipeline.steps.index(pipeline.scale)]
+    """From the coarsest."""
+    before, space = pipeline.steps[: pipeline.steps.index(pipeline.scale)], space_of(settings)
+    if part.layout.inputs:
+        return ["input"]
     if after_steps := [step.scaling_after for step in before if step.scaling_after]:
         return after_steps[-1:]
-    if axes.features:
-        return ["feature"]
-    usual = "channel_type" if axes.channel_types and (space is None or space.keeps_channel_types) else "dataset"
+    candidates = usual_pools(part.layout)
+    if space and not space.keeps_channel_types and candidates[0] == "channel_type":
+        candidates[0] = "dataset"
     if "scaling_per" in settings or pipeline.estimator.reads_epochs or settings["scaling_method"] != "standardize":
-        return [usual]
-    keeps_channels = axes.position("channel") is not None and not (space or "steps" in settings)
-    return [usual, "channel", "feature"] if keeps_channels else [usual, "feature"]
+        return candidates[:1]
+    return [per for per in candidates if per != "channel" or not (space or "steps" in settings)]
 
 
 def _noting_baselines(part: Part, roles: Roles, target: str, group_by: list[str]) -> Roles:

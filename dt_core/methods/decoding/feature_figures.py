@@ -16,8 +16,22 @@ from dt_core.outputs.volumes import extent_of, on_grid, slices
 _MOST_CLASSES, _MOST_POINTS = 8, 2000
 
 
+def _first_tables(table: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
+    """Of the first contrast, with its name: a table for each input, with the columns that it uses."""
+    for contrast, rows in list(by_tags(table).items())[:1]:
+        if "input" not in rows:
+            yield contrast, "", rows
+        for name, own in rows.groupby("input", sort=False) if "input" in rows else ():
+            if "x" not in own.dropna(axis=1, how="all"):  # slices would need its own affine
+                yield contrast, str(name), own.drop(columns="input").dropna(axis=1, how="all")
+
+
+def _file_name(title: str) -> str:
+    return title.lower().replace(" ", "_")
+
+
 def patterns(data: ReportData) -> Iterator[Figure]:
-    for contrast, table in list(by_tags(data["patterns"]).items())[:1]:
+    for contrast, part, table in _first_tables(data["patterns"]):
         columns = [name for name in table if name.startswith("pattern") and table[name].notna().any()]
         if columns and "voxel" not in table:  # voxels × times have lost their places
             shown = columns[len(columns) == 2 :][:_MOST_CLASSES]  # two classes mirror each other
@@ -30,14 +44,15 @@ def patterns(data: ReportData) -> Iterator[Figure]:
                 else "the prediction is high"
             )
             whose = f", for {contrast}" if contrast else ""
+            title = f"Patterns of {part}" if part else "Patterns"
             caption = (
                 f"How {'power' if data.facts.patterns_of_power else 'the data'} differs when {what}{whose} (Haufe et "
                 f"al. 2014).{note}"
             )
             if "train_on" in data.settings:
                 caption += " They are of a model of the train_on samples."
-            yield Figure("patterns", "Patterns", f"{caption} They mean little if the model is at chance.", figure)
-            yield from _on_the_head(data, table, dict(zip(titles, shown, strict=True)), "Patterns", label)
+            yield Figure(_file_name(title), title, f"{caption} They mean little if the model is at chance.", figure)
+            yield from _on_the_head(data, table, dict(zip(titles, shown, strict=True)), title, label)
 
 
 def components(data: ReportData) -> Iterator[Figure]:
@@ -92,17 +107,18 @@ def _on_the_head(
         rows = {name: {text: means.loc[at][column] for text, at in chosen.items()} for name, column in columns.items()}
         note += " Mean over time." if along != "time" and "time" in table else ""
     caption = f"The same values, seen from above with the nose up.{note}{head.note}"
-    yield Figure(f"{title.lower()}_topography", f"{title} on the head", caption, head.grid(rows, label))
+    yield Figure(f"{_file_name(title)}_topography", f"{title} on the head", caption, head.grid(rows, label))
 
 
 def saliency(data: ReportData) -> Iterator[Figure]:
-    for table in list(by_tags(data["saliency"]).values())[:1]:
+    for _, part, table in _first_tables(data["saliency"]):
+        title = f"Saliency of {part}" if part else "Saliency"
         columns = ["saliency", "random_weights", "shuffled_labels"]
         titles = ["Trained", "Random weights", "Shuffled labels"]
         figure, note = _features(data, table, columns, titles, "Evidence for the true answer")
         caption = f"What the network's answers rest on, beside two controls on the same scale.{note}"
-        yield Figure("saliency", "Saliency", f"{caption} Trust only what the controls lack.", figure)
-        yield from _on_the_head(data, table, dict(zip(titles, columns, strict=True)), "Saliency", "Evidence")
+        yield Figure(_file_name(title), title, f"{caption} Trust only what the controls lack.", figure)
+        yield from _on_the_head(data, table, dict(zip(titles, columns, strict=True)), title, "Evidence")
 
 
 def _features(
@@ -137,7 +153,7 @@ def _features(
         ), note
     if len(places) == 2 and "vertex" not in places:
         return _images(values, columns, titles, label), note
-    figure, grid = panels(titles, (4.6, 2.8), sharey=True, sharex=True)
+    figure, grid = panels(titles, (9.6 if 16 < len(values) <= 40 else 4.6, 2.8), sharey=True, sharex=True)
     step = -(-len(values) // _MOST_POINTS)
     for axes, column in zip(grid, columns, strict=True):
         if len(values) <= 40 and places != ["time"]:

@@ -11,7 +11,7 @@ import pandas as pd
 from dt_core.errors import listing, shape_text
 from dt_core.methods.decoding.cross_validation import CrossValidation
 from dt_core.methods.decoding.maps.tasks import TimePatternTask, map_tasks_of
-from dt_core.methods.decoding.model_tasks import ModelTask, inspected
+from dt_core.methods.decoding.model_tasks import AloneTask, ModelTask, inspected
 from dt_core.methods.decoding.pipelines import Decoder
 from dt_core.methods.decoding.subanalysis import DecodingSubAnalysis
 from dt_core.methods.decoding.tasks import ComponentTask, FitTask, PatternTask, null_tasks_of
@@ -49,7 +49,17 @@ class DecodingPlan(Plan[DecodingSubAnalysis]):
     def has_components(self) -> bool:
         """Those of a later step would be mixtures of components, and not of channels."""
         steps = [step for step in self.decoder.pipelines[0].steps if step.replaces_features and not step.is_per_sample]
-        return self.space is None and bool(steps) and steps[0].has_components
+        return not (self.space or self.decoder.pipelines[0].has_inputs) and bool(steps) and steps[0].has_components
+
+    @property
+    def compared_inputs(self) -> list[str]:
+        """Those that are also fitted alone."""
+        names = list(self.loops[0].part.layout.inputs)
+        return names if len(names) > 1 else []
+
+    @property
+    def network_steps(self) -> list[str]:
+        return [step.name for step in self.decoder.pipelines[0].steps if step.trains_network]
 
     def own_tables(self) -> dict[str, Any]:
         if self.space:
@@ -62,6 +72,9 @@ class DecodingPlan(Plan[DecodingSubAnalysis]):
             "tuning": self.decoder.is_tuned,
             "patterns": self.has_patterns,
             "components": self.has_components,
+            "inputs_alone": self.compared_inputs,
+            **dict.fromkeys(("codes", "reconstruction_error"), "autoencoder" in self.network_steps),
+            "synthesis": "synthesize" in self.network_steps,
         }
 
     def tasks(self, file_types: Collection[str]) -> list[Task]:
@@ -71,7 +84,17 @@ class DecodingPlan(Plan[DecodingSubAnalysis]):
                 tasks += map_tasks_of(self.decoder, loop)
             else:
                 fits = (FitTask(loop.index, *fit) for fit in loop.fits)
-                tasks += [inspected(task, self.settings, saves="fold_models" in file_types) for task in fits]
+                tasks += [
+                    inspected(
+                        task, self.settings, saves="fold_models" in file_types, appraises=bool(self.network_steps)
+                    )
+                    for task in fits
+                ]
+                tasks += [
+                    AloneTask(loop.index, *fit, number)
+                    for number in range(len(self.compared_inputs))
+                    for fit in loop.fits
+                ]
                 tasks += null_tasks_of(self.decoder, loop)
             if "patterns" in file_types and self.has_patterns:
                 tasks.append(self.pattern_task(loop))
@@ -107,7 +130,7 @@ class DecodingPlan(Plan[DecodingSubAnalysis]):
 
     def prefers_threads(self, loop: DecodingSubAnalysis) -> bool:
         shares_kernel = self.decoder.estimator.shares_work and len(loop.design.labels) > _SAMPLES_FOR_THREADS
-        return self.decoder.estimator.is_network or shares_kernel
+        return self.decoder.estimator.is_network or bool(self.network_steps) or shares_kernel
 
     def gpus(self) -> list[str]:
         return self.decoder.estimator.gpus()
@@ -125,6 +148,8 @@ class DecodingPlan(Plan[DecodingSubAnalysis]):
         shapes = dict.fromkeys(shape_text(loop.part.layout.shape) for loop in self.loops)
         names = f" ({shape_text(axes.names)})" if axes.names else ""
         yield f"  Data: {sum(len(loop.design.labels) for loop in self.loops)} samples of {listing(shapes, 3)}{names}"
+        if axes.inputs:
+            yield f"  Inputs: {listing(f'{own.name} ({shape_text(own.shape)})' for own in axes.inputs)}"
         if axes.features:
             yield f"  Features: {listing(axes.features, 10)}"
         yield f"  Attributes: {listing(first.part.attributes.columns)}"

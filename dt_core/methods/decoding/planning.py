@@ -3,17 +3,24 @@
 from dataclasses import replace
 from functools import partial
 
-from dt_core.errors import InputError, located, log, noting
+from dt_core.errors import InputError, Notes, located, log, noting
 from dt_core.job.schema import Settings, section_schema, with_defaults
 from dt_core.methods.base import AnalysisSpec
 from dt_core.methods.decoding.examining import adapted_steps, checked_parts
-from dt_core.methods.decoding.pipelines import Decoder, pipelines_of
+from dt_core.methods.decoding.pipelines import Decoder, input_names, model_of, pipelines_of
 from dt_core.methods.decoding.plan import DecodingPlan, Pretraining
-from dt_core.methods.decoding.rules import FOR_NETWORKS, check_network_settings, pretrains, resolved_settings
+from dt_core.methods.decoding.rules import (
+    FOR_NETWORKS,
+    check_network_settings,
+    pretrains,
+    resolve_inputs,
+    resolved_settings,
+    steps_of,
+)
 from dt_core.methods.decoding.subanalysis import lay_out_decoding
 from dt_core.methods.decoding.transfer import find_saved_models, pools_of, saved_weights
 from dt_core.models.input_spec import InputSpec
-from dt_core.models.spec import ModelSpec, model_name
+from dt_core.models.spec import model_name
 from dt_core.planning.subanalysis import findings_in_words, permutation_notes, plan_each
 from dt_core.planning.subsets import cut_subsets, files_for, find_atlases
 from dt_core.splits.targets import named_target
@@ -22,10 +29,13 @@ _SAVED_MODELS = {"trained_model", "fold_models"}
 
 
 def resolve(spec: AnalysisSpec) -> Settings:
-    model, settings = ModelSpec(spec.model, spec.custom), resolved_settings(spec.settings)
+    model, settings = model_of(spec), resolved_settings(spec.settings)
+    resolve_inputs(settings, input_names(spec), is_network=model.is_network)
     find_atlases(settings, spec.data.find)
     if _SAVED_MODELS.intersection(spec.file_types) and "map" in settings:
         raise InputError('output: a map has a model at every place, so there is no "trained_model" to save.')
+    for step in steps_of(settings) if _SAVED_MODELS.intersection(spec.file_types) else ():
+        step.check_saving()
     if model.is_network:
         if "saliency" in spec.file_types:
             settings.setdefault("saliency", with_defaults({}, section_schema("analysis")["properties"]["saliency"]))
@@ -37,15 +47,18 @@ def resolve(spec: AnalysisSpec) -> Settings:
 
 def make_plan(spec: AnalysisSpec, settings: Settings) -> DecodingPlan:
     faults: list[InputError] = []
-    parts, per = checked_parts(spec, settings, pipelines_of(spec, settings, named_target(settings))[0], faults)
+    set_aside: Notes = {}
+    parts, per = checked_parts(
+        spec, settings, pipelines_of(spec, settings, named_target(settings))[0], faults, set_aside
+    )
     atlases = find_atlases(settings, spec.data.find)
     subsets, target = cut_subsets(parts, named_target(settings), settings, spec.data.before_select(), atlases)
     if changes := adapted_steps(spec, subsets):
         del parts, subsets
         return make_plan(spec := spec.changed(changes), resolve(spec))
-    model, first = ModelSpec(spec.model, spec.custom), subsets[0].target
+    model, first = model_of(spec), subsets[0].target
     pipelines = pipelines_of(spec, settings, first, per)
-    with noting(notes := spec.data.notes()):
+    with noting(notes := spec.data.notes() | set_aside):
         loops = plan_each(subsets, settings, partial(lay_out_decoding, settings=settings, pipelines=pipelines), faults)
     inputs = []
     if model.is_network:
@@ -106,7 +119,7 @@ def _with_network_parts(spec: AnalysisSpec, plan: DecodingPlan, inputs: list[Inp
     """With the weights that each loop value starts from, and the layers whose outputs are kept."""
     settings, loops, decoder = plan.settings, plan.loops, plan.decoder
     if "activations" in spec.file_types and "activations" not in settings:
-        layers = ModelSpec(spec.model, spec.custom).resolved(plan.target, inputs[:1]).get("layers", ())
+        layers = model_of(spec).resolved(plan.target, inputs[:1]).get("layers", ())
         settings["activations"] = [layer["name"] for layer in layers if "name" in layer]
         if not settings["activations"]:
             raise InputError('output: for "activations", give layers a "name", or list them in the analysis.')

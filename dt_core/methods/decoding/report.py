@@ -7,14 +7,17 @@ import pandas as pd
 
 from dt_core.errors import counted, listing
 from dt_core.job.schema import Settings
-from dt_core.methods.decoding.rules import pretrains
+from dt_core.methods.decoding.rules import AUTOENCODER, INPUT_WEIGHTS, pretrains
 from dt_core.models.architectures import PAPERS
 from dt_core.models.classic.catalogue import AUTO, CATALOGUE
 from dt_core.models.spec import model_name
-from dt_core.outputs.report_data import is_group
-from dt_core.outputs.wording import Citations, Reference, in_words, series
+from dt_core.outputs.report_data import TAGS, is_group
+from dt_core.outputs.wording import Citations, Reference, in_words, labelled, p_text, score_text, series
 from dt_core.report.report import Drawing, Report
+from dt_core.report.verdict import MOST_LINES
 from dt_core.splits.targets import named_target
+from dt_core.stats.inference import ALPHA
+from dt_core.stats.scoring import GROUP, goodness, metric_name
 from dt_core.steps.fitted import FITTED_STEPS
 from dt_core.steps.scale import Scale
 
@@ -33,7 +36,19 @@ _BALANCING = {"weights": "weighting", "undersample": "undersampling"}
 
 
 class DecodingReport(Report):
-    reads = (*Report.reads, "confusion", "history", "patterns", "components", "saliency", "saliency_checks")
+    reads = (
+        *Report.reads,
+        "confusion",
+        "history",
+        "patterns",
+        "components",
+        "inputs_alone",
+        "reconstruction_error",
+        "synthesis",
+        "synthetic_examples",
+        "saliency",
+        "saliency_checks",
+    )
 
     @property
     def model_name(self) -> str:
@@ -49,15 +64,51 @@ class DecodingReport(Report):
             return f"{opening} {target.name}{classes} be decoded?"
         return f"{opening} {target.name} be predicted?"
 
+    def answers(self) -> Iterator[str]:
+        yield from super().answers()
+        yield from self._appraisals()
+
+    def highlights(self) -> Iterator[str | pd.DataFrame]:
+        yield from super().highlights()
+        yield from self._appraisals()
+
+    def _appraisals(self) -> Iterator[str]:
+        data = self.data
+        for row in data["inputs_alone"][:MOST_LINES].to_dict("records"):
+            tags = [str(row[name]) for name in ("loop", *TAGS) if row.get(name, "all") not in ("all", GROUP)]
+            is_better = goodness(row["metric"], np.array(row["difference"])) > 0
+            verdict = ("better" if is_better else "worse") if row["p_holm"] <= ALPHA else "not significantly different"
+            scores = [score_text(row["metric"], row[name]) for name in ("alone", "together")]
+            text = f"{row['input']} alone has a {metric_name(row['metric'])} of {scores[0]}, and all inputs {scores[1]}"
+            tested = f", which is {verdict} (corrected {p_text(row['p_holm'])})" if np.isfinite(row["p_holm"]) else ""
+            yield labelled(", ".join(tags), f"{text}{tested}.")
+        if len(errors := data["reconstruction_error"]):
+            own, linear = errors["autoencoder"].mean(), errors["pca"].mean()
+            yield (
+                f"The autoencoder lost {own:.1%} of the test samples' variance, and PCA of the same size {linear:.1%}."
+            )
+        if len(made := data["synthesis"]):
+            yield (
+                f"A classifier told synthetic from real samples with an AUC of {made['auc'].mean():.2f}, where 0.5 is "
+                f"not at all. They lay {made['distance_ratio'].mean():.2f} times as far from the nearest training "
+                "sample "
+                "as test samples did; far below 1 would be copies."
+            )
+
     def drawings(self) -> Sequence[Drawing]:
+        from dt_core.methods.decoding.appraisal_figures import inputs, reconstruction, synthetic
         from dt_core.methods.decoding.feature_figures import components, patterns, saliency
         from dt_core.methods.decoding.fit_figures import confusion, loss, roc
         from dt_core.report.score_figures import null, predicted, scores, splits
 
-        return scores, null, confusion, roc, predicted, loss, splits, patterns, components, saliency
+        of_fits = scores, inputs, null, confusion, roc, predicted, loss, splits
+        return *of_fits, reconstruction, synthetic, patterns, components, saliency
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        return super().tables() | {"Saliency checks": self.data["saliency_checks"]}
+        return super().tables() | {
+            "Each input alone": self.data["inputs_alone"],
+            "Saliency checks": self.data["saliency_checks"],
+        }
 
     def concerns(self) -> Iterator[str]:
         data, settings, scores = self.data, self.data.settings, self.data.scores
@@ -124,6 +175,8 @@ class DecodingReport(Report):
         if phrases := [phrase for step in steps if (phrase := step.phrase(cite))]:
             yield f"Only training samples were used for {series(phrases)}."
         yield from filter(None, (step.sentence() for step in steps))
+        if "inputs" in self.job["data"]:
+            yield from self._about_inputs()
         if "decide_by" in settings:
             yield (
                 f"The scores of each {in_words(settings['decide_by'])}'s test samples were averaged into one "
@@ -131,8 +184,27 @@ class DecodingReport(Report):
             )
         if settings["balance"] in _BALANCING:
             yield f"Any difference in class size was offset in training by {_BALANCING[settings['balance']]}."
-        if choices := {path.rpartition(".")[2]: values for path, values in settings.get("tune", {}).items()}:
+        if choices := {
+            path.rpartition(".")[2]: values
+            for path, values in settings.get("tune", {}).items()
+            if path != INPUT_WEIGHTS
+        }:
             yield f"Settings were chosen by cross-validation within each training set ({in_words(choices)})."
+
+    def _about_inputs(self) -> Iterator[str]:
+        settings = self.data.settings
+        yield "Each input was scaled on its own, and steps were fitted to each unless they join them."
+        for step in (step for step in settings.get("steps", ()) if "input" in step):
+            yield f"The step {step['step'].rpartition(':')[2]} was applied only to {step['input']}."
+        if INPUT_WEIGHTS in settings.get("tune", ()):
+            yield "The inputs' kernels were summed, with weights chosen by cross-validation within each training set."
+        elif "input_weights" in settings:
+            yield f"The inputs were weighted ({in_words(settings['input_weights'])})."
+        if len(alone := self.data["inputs_alone"]):
+            yield (
+                f"Each was also decoded alone, and set against all by a {alone['test'].iloc[0]}, with Holm's "
+                "correction."
+            )
 
     def about_tests(self, cite: Citations) -> Iterator[str]:
         yield from super().about_tests(cite)
@@ -162,5 +234,6 @@ def _about_training(compiled: Settings, settings: Settings) -> Iterator[str]:
         yield f"Training batches were augmented ({in_words(options['augment'])})."
     if transfer := dict(settings.get("transfer", {})):
         source = f"pretrained on every other {settings['loop_over']}" if pretrains(settings) else "from a saved model"
-        del transfer["from"]
+        if transfer.pop("from") == AUTOENCODER:
+            source = "learnt as an autoencoder, from the training groups' samples with and without labels"
         yield f"Each fit started from weights {source} ({in_words(transfer)})."

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dt_core.errors import InputError
+from dt_core.errors import InputError, listing
 from dt_core.execution.scheduler import Work, records_of
-from dt_core.methods.decoding import inspection
-from dt_core.methods.decoding.model_tasks import InspectedFit, ModelRecord
+from dt_core.methods.decoding import appraisals, inspection
+from dt_core.methods.decoding.model_tasks import AloneFit, AppraisedFit, InspectedFit, ModelRecord
 from dt_core.methods.decoding.plan import DecodingPlan
 from dt_core.methods.decoding.report import DecodingReport
 from dt_core.methods.decoding.scores import all_scores
@@ -33,7 +33,8 @@ class DecodingResult(Result[DecodingPlan]):
 
     def __init__(self, plan: DecodingPlan, records: Sequence[Any], inputs: Sequence[Path]) -> None:
         super().__init__(plan, records, inputs)
-        self._fits, self._nulls = self._of_type(FitRecord), self._of_type(NullRecord)
+        self._fits = [fit for fit in self._of_type(FitRecord) if not isinstance(fit, AloneFit)]
+        self._nulls = self._of_type(NullRecord)
         self._kept, self._models = self._of_type(InspectedFit), self._of_type(ModelRecord)
         # Patterns that no file needed cost a fit, which is left until they are asked for.
         self._patterns = self._stored_or_later(PatternRecord, plan, map(plan.pattern_task, plan.loops))
@@ -83,6 +84,8 @@ class DecodingResult(Result[DecodingPlan]):
 
     def _for_report(self, name: str) -> pd.DataFrame | None:
         """Patterns cost a fit, so a job that writes files and leaves them out goes without."""
+        if name == "synthetic_examples" and "synthesis" in self._plan.tables:
+            return appraisals.synthetic_examples(self._plan, self._of_type(AppraisedFit))
         asked = self.job.get("output", {}).get("output_file_types", ["all"])
         is_left_out = name in ("patterns", "components") and not {"all", name} & set(asked)
         return None if is_left_out else super()._for_report(name)
@@ -181,6 +184,27 @@ class DecodingResult(Result[DecodingPlan]):
             layout = without_time(loop.part.layout) if self.patterns_of_power else loop.part.layout
             tables.append(pd.DataFrame(loop.columns() | place_columns(layout) | values))
         return pd.concat(tables, ignore_index=True)
+
+    @cached_property
+    def inputs_alone(self) -> pd.DataFrame:
+        return appraisals.inputs_alone(self._plan, self.paired_scores, self._having("inputs_alone", AloneFit))
+
+    @cached_property
+    def codes(self) -> pd.DataFrame:
+        return appraisals.codes(self._plan, self._having("codes", AppraisedFit))
+
+    @cached_property
+    def reconstruction_error(self) -> pd.DataFrame:
+        return appraisals.reconstruction_error(self._plan, self._having("reconstruction_error", AppraisedFit))
+
+    @cached_property
+    def synthesis(self) -> pd.DataFrame:
+        return appraisals.synthesis(self._plan, self._having("synthesis", AppraisedFit))
+
+    def _having[Record](self, table: str, kind: type[Record]) -> list[Record]:
+        if table not in self._plan.tables:
+            raise InputError(f'this analysis has no "{table}". Its tables are: {listing(self._plan.tables)}.')
+        return self._of_type(kind)
 
     @cached_property
     def saliency(self) -> pd.DataFrame:

@@ -2,18 +2,21 @@
 
 import re
 
-from dt_core.errors import InputError, located
+from dt_core.errors import InputError, located, require_known
 from dt_core.job.rules import resolve_inference, resolve_metric, resolve_scheme
 from dt_core.job.schema import Settings
+from dt_core.names import as_list
 from dt_core.spaces.base import resolve_map, space_of
 from dt_core.splits.targets import Target, named_target
 from dt_core.steps.fitted import FITTED_STEPS, FittedStep
 from dt_core.steps.scale import resolve_scaling
 
-OTHER_LOOPS = "other_loops"
+OTHER_LOOPS, AUTOENCODER = "other_loops", "autoencoder"
+INPUT_WEIGHTS = "analysis.input_weights"
 FOR_NETWORKS = ("backend_options", "transfer", "saliency", "activations")
 _TUNABLE = (
-    r"model\..+|analysis\.(scaling(_method|_per)?|balance|backend_options\..+|transfer\.(freeze|epochs|learning_rate))"
+    r"model\..+|analysis\.(scaling(_method|_per)?|balance|input_weights|backend_options\..+"
+    r"|transfer\.(freeze|epochs|learning_rate))"
 )
 
 
@@ -57,6 +60,8 @@ def _resolve_steps(settings: Settings, target: Target) -> None:
             settings["steps"][number] |= step.resolved()
             if step.sees_whole_groups and any(earlier.replaces_features for earlier in steps[:number]):
                 raise InputError(f"{step.name} must come before the steps that replace the features.")
+            if step.trains_network and ("map" in settings or step.name in [own.title for own in steps[:number]]):
+                raise InputError(f"{step.name} can be used once, and not in a map.")
             if "map" not in settings:
                 continue
             if step.sees_whole_groups and (space := space_of(settings)) and space.generalises:
@@ -93,6 +98,8 @@ def check_network_settings(settings: Settings) -> None:
             raise InputError('analysis.saliency.patch: this is for the method "occlusion".')
     if "transfer" not in settings:
         return
+    if settings["transfer"]["from"] == AUTOENCODER:
+        return
     with located("analysis.transfer"):
         if fitted := [step.title for step in steps if not step.keeps_meaning]:
             raise InputError(f"the step {fitted[0]} would give the two networks different inputs. Leave it out.")
@@ -106,3 +113,37 @@ def check_network_settings(settings: Settings) -> None:
 
 def pretrains(settings: Settings) -> bool:
     return settings.get("transfer", {}).get("from") == OTHER_LOOPS
+
+
+def learns_unlabelled(settings: Settings) -> bool:
+    return settings.get("transfer", {}).get("from") == AUTOENCODER or any(
+        step.learns_unlabelled for step in steps_of(settings)
+    )
+
+
+def resolve_inputs(settings: Settings, names: list[str], *, is_network: bool) -> None:
+    """`names` are those of the data's inputs, if it has several."""
+    steps = steps_of(settings)
+    for number, step in enumerate(steps):
+        with located(f"analysis.steps.{number}"):
+            if "input" in step.settings and (not names or any(own.joins_inputs for own in steps[: number + 1])):
+                raise InputError('"input" names one of the data\'s "inputs", before any step that joins them.')
+            require_known("input", as_list(step.get("input")), names)
+            if names and (step.sees_whole_groups or "atlas" in step.keys):
+                raise InputError(f"{step.name} cannot go with several inputs.")
+    if not names:
+        if "input_weights" in settings or settings.get("scaling_per") == "input":
+            raise InputError('analysis: "input_weights" and scaling per input need "inputs" in the data.')
+        return
+    if "map" in settings or settings.get("transfer", {}).get("from", AUTOENCODER) != AUTOENCODER:
+        raise InputError('data.inputs: these cannot go with a "map", or with a "transfer" but from an autoencoder.')
+    if "input_weights" in settings:
+        with located("analysis.input_weights"):
+            require_known("input", settings["input_weights"], names)
+            if not any((dict.fromkeys(names, 1) | settings["input_weights"]).values()):
+                raise InputError("some input needs a weight above 0.")
+    elif len(names) > 1 and not (is_network or any(step.trains_network for step in steps)):
+        raised = [{name: weight} for weight in (4, 100) for name in names]
+        settings["tune"] = {INPUT_WEIGHTS: [dict.fromkeys(names, 1) | own for own in ({}, *raised)]} | settings.get(
+            "tune", {}
+        )

@@ -7,7 +7,7 @@ import io
 import json
 import tempfile
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dt_core.data.dataset import Axes, Dataset, attribute_table, checked_axes, column
+from dt_core.data.dataset import Axes, Dataset, attribute_table, checked_axes
 from dt_core.data.parts import Layout
 from dt_core.data.selection import value_key
 from dt_core.data.user_code import definitions, split_reference
@@ -24,12 +24,13 @@ from dt_core.models.archive import DESCRIPTION, FORMAT_VERSION, read_member
 from dt_core.models.classic.rules import LinearRule
 from dt_core.models.estimator import Prediction
 from dt_core.models.new_data import aligned
-from dt_core.names import as_list
+from dt_core.names import WHOLE_RECORDING, WINDOW_START, as_list
 from dt_core.splits.confounds import Levels, confound_matrix
 from dt_core.splits.fingerprints import are_among, fingerprints
 from dt_core.splits.targets import Target, named_target
 from dt_core.stats.scoring import Tested
-from dt_core.steps.fitted import Transform, apply_all, transform_named
+from dt_core.steps.fitted import Transform, apply_all
+from dt_core.steps.running import saved_transform
 
 _ARRAYS = "delineate.npz"
 _VALUES_AT_ONCE = 2**23
@@ -54,6 +55,7 @@ class SavedModel:
     seen: np.ndarray  # fingerprints of the samples that it learnt from
     magnitude: float  # their mean absolute value
     model_layout: Layout | None = None  # for a scikit-learn estimator that takes samples in a shape
+    magnitudes: Sequence[float] = ()  # of each input
 
     @property
     def classes(self) -> tuple[Any, ...]:
@@ -78,21 +80,20 @@ class SavedModel:
             log.warning(
                 "The model was trained on %d of these samples, so its answers for them prove nothing.", known.sum()
             )
-        table = pd.DataFrame({"sample": attributes.index})
-        names = as_list(self.job["analysis"].get("decide_by"))
-        if names and {name.casefold() for name in names} <= set(map(str.casefold, attributes)):
-            keys = [column(attributes, name) for name in names]
+        keys = [*as_list(self.job["data"].get("on")), WINDOW_START]
+        if "decide_by" in self.job["analysis"]:  # or by file, if the data lacks those attributes
+            keys = as_list(self.job["analysis"]["decide_by"])
+            columns = [own for name, own in attributes.items() if str(name).casefold() in map(str.casefold, keys)]
             units = attributes.groupby(
-                [dataset.files.locate(attributes.index)["file"], *keys], sort=False, dropna=False
-            ).ngroup()
-            rows = np.arange(len(units))
-            pooled = Tested(rows, rows, prediction.labels, prediction.scores).pooled(units.to_numpy())
-            attributes, prediction = attributes.iloc[pooled.rows], Prediction(pooled.predicted, pooled.scores)
-            table = pd.DataFrame(
-                {"sample": attributes.index, **{str(own.name): own.to_numpy()[pooled.rows] for own in keys}}
+                [dataset.files.locate(attributes.index)["file"], *columns], sort=False, dropna=False
             )
+            rows = np.arange(len(attributes))
+            pooled = Tested(rows, rows, prediction.labels, prediction.scores).pooled(units.ngroup().to_numpy())
+            attributes, prediction = attributes.iloc[pooled.rows], Prediction(pooled.predicted, pooled.scores)
+        names = [name for name in attributes if name.casefold() in map(str.casefold, keys) and name != "sample"]
+        table = attributes[names].reset_index(names="sample")
         for name in attributes.columns:
-            if name.casefold() == self.target.name.casefold():
+            if name.casefold() == self.target.name.casefold() and not attributes[name].eq(WHOLE_RECORDING).all():
                 spelling = {value_key(own): own for own in self.classes}
                 table["true"] = [spelling.get(value_key(value), value) for value in attributes[name]]
         if "true" not in table:
@@ -126,12 +127,20 @@ class SavedModel:
         with located("the model removes confounds, which it takes from `attributes`"):
             confounds = confound_matrix(attribute_table(attributes, samples.shape), self.confound_levels)
         matrix = self.layout.columns(samples.reshape(len(samples), -1))
-        size = magnitude_of(matrix)
-        if size and self.magnitude and not 1 / _OTHER_UNIT < size / self.magnitude < _OTHER_UNIT:
-            raise InputError(
-                f"these values are about {size:.2g} in size, and the model's were about {self.magnitude:.2g}. "
-                "Bring them to the same unit, such as volts or microvolts."
-            )
+        wholes = [("", slice(None), self.magnitude)]
+        inputs = [
+            (name, own[0], size) for (name, own), size in zip(self.layout.inputs.items(), self.magnitudes, strict=True)
+        ]
+        for name, columns, usual in inputs or wholes:
+            if (
+                (size := magnitude_of(matrix[:, columns]))
+                and usual
+                and not 1 / _OTHER_UNIT < size / usual < _OTHER_UNIT
+            ):
+                raise InputError(
+                    f"{name or 'these'} values are about {size:.2g} in size, and the model's were about {usual:.2g}. "
+                    "Bring them to the same unit, such as volts or microvolts."
+                )
         is_whole = any(transform.needs_all_samples for transform in self.transforms)
         step = len(matrix) if is_whole else max(1, _VALUES_AT_ONCE // matrix.shape[1])
         blocks = (slice(start, start + step) for start in range(0, len(matrix), step))
@@ -165,11 +174,12 @@ class SavedModel:
             "format_version": FORMAT_VERSION,
             "classes": self.classes,
             "sample_shape": self.layout.shape,
-            "axes": described_axes(self.layout),
+            "axes": self.layout.axes.as_json(),
             "transforms": [type(transform).__name__ for transform in self.transforms],
             "confounds": self.confound_levels,
             "job": self.job,
             "magnitude": self.magnitude,
+            "magnitudes": self.magnitudes,
         } | ({"model_shape": self.model_layout.shape} if self.model_layout else {})
         arrays = io.BytesIO()
         kept: dict[str, Any] = {} if self.layout.kept is None else {"kept": self.layout.kept}
@@ -195,18 +205,12 @@ def _rule_fields(rule: LinearRule) -> dict[str, Any]:
     return {"weights": rule.weights, "intercept": rule.intercept, "link": rule.link}
 
 
-def described_axes(layout: Layout) -> dict[str, Any]:
-    return {key: np.asarray(value).tolist() for key, value in vars(layout.axes).items() if value is not None}
-
-
 def load_saved_model(path: Path, description: dict[str, Any], code: Iterable[str | Path] = ()) -> SavedModel:
     """`code` is the files with any layers or steps of the user's own. What the model itself names is never run."""
     arrays = dict(np.load(io.BytesIO(read_member(path, _ARRAYS))))
-    job, shape, transforms = description["job"], tuple(description["sample_shape"]), []
+    job, shape = description["job"], tuple(description["sample_shape"])
     classes = {name: value for file in code for name, value in definitions(Path(file).resolve()).items()}
-    for number, kind in enumerate(map(transform_named, description["transforms"])):
-        own = {key.partition(".")[2]: value for key, value in arrays.items() if key.startswith(f"{number}.")}
-        transforms.append(kind.from_arrays(own, classes))
+    transforms = [saved_transform(name, n, arrays, classes) for n, name in enumerate(description["transforms"])]
     for step in job["data"].get("prepare", ()):
         if step == {"step": "detrend"}:  # all that it meant in format version 1
             step["along"] = "samples"
@@ -220,6 +224,7 @@ def load_saved_model(path: Path, description: dict[str, Any], code: Iterable[str
         arrays["seen"],
         description["magnitude"],
         _model_layout(description.get("model_shape"), shape, arrays.get("kept")),
+        description.get("magnitudes", ()),
     )
 
 

@@ -15,6 +15,7 @@ from dt_core.errors import InputError, located
 from dt_core.job.schema import Settings
 from dt_core.machine import require_room
 from dt_core.methods.decoding.pipelines import Pipeline
+from dt_core.methods.decoding.usable import Unlabelled
 from dt_core.models.estimator import InitialWeights
 from dt_core.names import WINDOW_START, as_list
 from dt_core.planning.subanalysis import SubAnalysis, lay_out
@@ -30,7 +31,8 @@ from dt_core.splits.roles import Finding, Roles, Units
 from dt_core.splits.schemes import inner_splits
 from dt_core.splits.structure import find_roles
 from dt_core.steps.covariances import log_power
-from dt_core.steps.fitted import FittedStep, StepInputs, layout_after
+from dt_core.steps.fitted import FittedStep, StepInputs
+from dt_core.steps.running import layout_after
 
 _PLACES_AT_ONCE = 4096
 
@@ -41,6 +43,7 @@ class DecodingSubAnalysis(SubAnalysis):
     confound_levels: Levels
     dependent_units: np.ndarray | None  # per sample, if a regression's own choice of penalty must keep them whole
     decided_by: np.ndarray | None  # per sample: those with one number get one prediction
+    unlabelled: Unlabelled | None
     initial_weights: InitialWeights | None = None
 
     def arrays_read(self) -> list[np.ndarray | None]:
@@ -67,7 +70,7 @@ def lay_out_decoding(index: int, subset: Subset, settings: Settings, pipelines: 
     handled = [*(name for step in steps for name in step.confounds), *as_list(settings.get("score_by"))]
     find = partial(_find_roles, settings=settings, handled=handled, reads_power=pipelines[0].reads_power)
     loop = lay_out(index, subset, settings, needs_validation=pipelines[0].estimator.needs_validation, find=find)
-    if all(pipeline.steps[0].is_per_sample and not pipeline.uses_labels for pipeline in pipelines):
+    if all(pipeline.is_kept_by_split for pipeline in pipelines):
         loop = _permuting_within_folds(loop, settings)
     with located("analysis.steps"):
         names, named = (
@@ -115,6 +118,7 @@ def lay_out_decoding(index: int, subset: Subset, settings: Settings, pipelines: 
         step_inputs=inputs,
         confound_levels=levels,
         dependent_units=_dependent_units(loop),
+        unlabelled=Unlabelled.of(subset, loop.design, levels, settings),
         decided_by=loop.roles.decided.codes if loop.roles.decided else None,
     )
 
@@ -132,7 +136,7 @@ def _find_roles(
 
 
 def _permuting_within_folds(loop: SubAnalysis, settings: Settings) -> SubAnalysis:
-    """New random folds would each need their own tangent space. These stay stratified, so the test stays exact."""
+    """New folds would each need their own tangent space or autoencoder. These stay stratified, so p stays exact."""
     design, scheme, splits = loop.design, loop.scheme, loop.splits[0]
     is_plain = design.groups is None and not (
         loop.roles.change_design or loop.roles.subjects or scheme.validation_share
@@ -158,9 +162,7 @@ def _summed_up(step: FittedStep, subset: Subset, design: Design, levels: Levels)
         raise InputError(f'{step.name} is fitted on the runs that are trained on, so it needs "group_by".')
     if design.new is not None:
         raise InputError(f'{step.name} would see the values that "test_on_new" keeps out of training.')
-    whole = subset.part
-    while whole.cut_from:
-        whole = whole.cut_from
+    whole = subset.part.whole
     keys = [column(whole.attributes, name) for name in design.group_by]
     known = pd.Series(design.groups, subset.part.attributes.index).reindex(whole.attributes.index)
     groups = known.groupby(keys, dropna=False).transform("max").fillna(-1).to_numpy(int)

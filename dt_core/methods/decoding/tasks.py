@@ -237,7 +237,7 @@ def _block_edges(decoder: Decoder, loop: SubAnalysis) -> Iterator[int]:
     """The same however many permutations are asked for, so that asking for more reuses every block."""
     if decoder.estimator.needs_validation:
         return count()
-    if not decoder.is_tuned and decoder.pipelines[0].steps[0].is_per_sample:
+    if not decoder.is_tuned and (decoder.pipelines[0].steps[0].is_per_sample or decoder.pipelines[0].is_kept_by_split):
         return count(0, 50)
     only_scales = not decoder.is_tuned and decoder.pipelines[0].only_scales
     is_small = len(loop.design.labels) <= 500 and len(loop.design.target.classes) <= 3

@@ -18,7 +18,7 @@ from dt_core.job.schema import Settings
 from dt_core.machine import require_memory
 from dt_core.methods.decoding.cross_validation import CrossValidation
 from dt_core.methods.decoding.pipelines import Decoder
-from dt_core.methods.decoding.rules import pretrains
+from dt_core.methods.decoding.rules import AUTOENCODER, OTHER_LOOPS
 from dt_core.methods.decoding.saved_model import load_saved_model
 from dt_core.methods.decoding.subanalysis import DecodingSubAnalysis
 from dt_core.models.archive import read_description
@@ -37,7 +37,7 @@ from dt_core.steps.fitted import StepInputs
 
 def find_saved_models(settings: Settings, find: Callable[[str], Found]) -> Found | None:
     """Those that `transfer` names. Also makes their path absolute."""
-    if "transfer" not in settings or pretrains(settings):
+    if settings.get("transfer", {}).get("from", AUTOENCODER) in (AUTOENCODER, OTHER_LOOPS):
         return None
     with located("analysis.transfer.from"):
         found = find(settings["transfer"]["from"])

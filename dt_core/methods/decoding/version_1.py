@@ -8,7 +8,6 @@ import zipfile
 from dt_core.execution.store import Store
 from dt_core.methods.decoding.model_tasks import InspectedFit, ModelRecord
 from dt_core.methods.decoding.plan import DecodingPlan
-from dt_core.methods.decoding.saved_model import described_axes
 from dt_core.models.archive import DESCRIPTION
 
 
@@ -39,5 +38,7 @@ def _has_the_plan_s_axes(plan: DecodingPlan, store: Store, name: str) -> bool:
     with zipfile.ZipFile(io.BytesIO(record.archive.tobytes())) as archive:
         saved = json.loads(archive.read(DESCRIPTION))["axes"]
     return saved == {
-        key: value for key, value in described_axes(plan.loops[record.loop].part.layout).items() if key != "form_codes"
+        key: value
+        for key, value in plan.loops[record.loop].part.layout.axes.as_json().items()
+        if key not in ("form_codes", "sensors", "frequencies")
     }

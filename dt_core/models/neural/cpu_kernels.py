@@ -25,6 +25,8 @@ def speed_up(model: Any) -> None:
     }
     merged = merge_filters(model)
     for layer in (layer for layer in model.layers if layer not in merged):
+        if isinstance(layer, keras.Model):
+            speed_up(layer)
         for suits, call in kernels.items():
             if suits(layer):
                 layer.call = partial(call, layer)

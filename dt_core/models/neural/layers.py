@@ -24,7 +24,7 @@ from dt_core.errors import (
 from dt_core.models.architectures import LayerSpec
 from dt_core.models.input_spec import InputSpec
 from dt_core.models.neural.literals import keras_argument
-from dt_core.models.neural.own_layers import FOR_JOBS, VoxelGrid
+from dt_core.models.neural.own_layers import FOR_JOBS, TakeInput, VoxelGrid
 from dt_core.models.neural.paired import EMBEDDING_WIDTH
 from dt_core.names import as_list
 from dt_core.splits.targets import Classes, Target
@@ -102,6 +102,11 @@ def make_layer(spec: LayerSpec, data_format: str | None, input_spec: InputSpec |
         if input_spec and not input_spec.packed_voxels:
             raise InputError("VoxelGrid needs voxel positions, as from the nifti loader, and no step that drops them.")
         arguments["grid"] = input_spec.feature_grid() if input_spec else 0
+    if layer_class is TakeInput and input_spec:
+        inputs = dict(input_spec.inputs)
+        require_known("input", [name := arguments.get("name", "")], inputs)
+        sizes = [math.prod(own.shape) for own in inputs.values()]
+        arguments |= {"start": sum(sizes[: list(inputs).index(name)]), "shape": list(inputs[name].shape)}
     if data_format and "data_format" in inspect.signature(layer_class).parameters:
         arguments.setdefault("data_format", data_format)
     with explaining_keras():
@@ -158,10 +163,11 @@ def build_network(layers: Sequence[LayerSpec], input_spec: InputSpec, data_forma
             flows[place] = fed[0]
             continue
         with located(f"model.layers.{place}"):
-            # Under mixed precision, probabilities still need all their digits.
-            layer = make_layer(
-                {"dtype": "float32"} | spec if place == len(layers) - 1 else spec, data_format, input_spec
+            own_spec = dict(input_spec.inputs).get(
+                layers[sources[0]].get("name", "") if sources[0] >= 0 else "", input_spec
             )
+            # Under mixed precision, probabilities still need all their digits.
+            layer = make_layer({"dtype": "float32"} | spec if place == len(layers) - 1 else spec, data_format, own_spec)
             n_weights += _weights_of(layer, fed[0].shape[-1])
             if n_weights > MAX_WEIGHTS:
                 raise InputError(

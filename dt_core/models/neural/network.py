@@ -2,6 +2,7 @@
 
 import random
 import threading
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -13,22 +14,26 @@ import numpy as np
 from dt_core.data.parts import Layout
 from dt_core.errors import InputError, RunError, located, shape_text
 from dt_core.job.schema import Settings
+from dt_core.machine import cores
 from dt_core.models.estimator import Estimator, Fitted, History, InitialWeights, Prediction, TrainingData
 from dt_core.models.fold import Fold
 from dt_core.models.input_spec import InputSpec
 from dt_core.models.neural.augment import Augmenter
+from dt_core.models.neural.autoencoder import autoencoder_of
 from dt_core.models.neural.cpu_kernels import speed_up
 from dt_core.models.neural.devices import Device, engines
 from dt_core.models.neural.layers import check_arguments, explaining_keras, keras_class
 from dt_core.models.neural.objective import Objective, find_loss
 from dt_core.models.neural.paired import PairObjective, similarity_head
 from dt_core.models.neural.training import Schedule, arrays_of, in_chunks, train
-from dt_core.models.neural.transfer import freeze, load_weights, named_layer
+from dt_core.models.neural.transfer import freeze, load_weights, named_layer, weighted_layers, weights_of
+from dt_core.models.neural.unsupervised import LOSS, without_labels
 from dt_core.splits.targets import Target
 
 Builder = Callable[[InputSpec, Target], Any]
 Problem = tuple[InputSpec, Target]
 _building = threading.RLock()
+_idle: list[tuple[tuple[str, Problem], Any]] = []  # compiled graphs, the last used last
 
 
 @contextmanager
@@ -58,25 +63,40 @@ def _precision(*, mixed: bool) -> Iterator[None]:
 
 
 class Network(Estimator):
-    """`tuning` is the job's `transfer`, when this network begins from another's weights."""
+    """`tuning` is the job's `transfer`, when this network begins from another's weights.
+
+    Networks with the same `identity`, which must say all that the builder does, share their compiled graphs.
+    """
 
     is_network = needs_validation = True
 
     def __init__(
-        self, builder: Builder, compile_options: Settings, schedule: Schedule, *, paired: bool, tuning: Settings
+        self,
+        builder: Builder,
+        compile_options: Settings,
+        schedule: Schedule,
+        *,
+        paired: bool = False,
+        tuning: Settings | None = None,
+        identity: str = "",
     ) -> None:
-        self._builder, self._options, self._paired, self._tuning = builder, compile_options, paired, tuning
-        self.schedule = replace(schedule, epochs=tuning.get("epochs", schedule.epochs))
+        self._builder, self._options, self._paired, self._tuning = builder, compile_options, paired, tuning or {}
+        self.schedule = replace(schedule, epochs=self._tuning.get("epochs", schedule.epochs))
         self._device = Device(schedule.device)
         self._loss = compile_options.get("loss")
-        self._idle: list[tuple[Problem, Any]] = []
+        self._is_shared = bool(identity)
+        settings = (compile_options, paired, tuning, schedule.augment, schedule.device, schedule.mixed_precision)
+        self._identity = f"{identity or uuid.uuid4()} {settings}"
+        self._pretrainer = None
+        if self._tuning.get("from") == "autoencoder":
+            options, plain = compile_options | {"loss": LOSS}, replace(schedule, augment={}, monitor="val_loss")
+            self._pretrainer = Network(
+                self._autoencoder, options, plain, identity=identity and f"{identity} unlabelled"
+            )
         with located("model.compile_options"):
             self._new_optimizer()
             if self._loss:
                 find_loss(self._loss)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_idle": []}  # a worker compiles its own
 
     @property
     def device(self) -> str:
@@ -114,6 +134,8 @@ class Network(Estimator):
                 named_layer(model, name)
 
     def fit(self, data: TrainingData) -> FittedNetwork:
+        if self._pretrainer:
+            data = replace(data, initial_weights=_pretrained(self._pretrainer, data))
         with self.on_device():
             fitted = self._fresh(data)
             sides = [data.train, data.validation]
@@ -130,6 +152,13 @@ class Network(Estimator):
                 fitted.history, fitted.warnings = train(engine, own, self.schedule, room)
                 fitted.state = engine.state()
             return self._with_head(fitted, data)
+
+    def _autoencoder(self, input_spec: InputSpec, target: Target) -> Any:
+        """Its encoder is the network without its last layer that has weights."""
+        model = self._builder(input_spec, target)
+        if len(layers := weighted_layers(model)) < 2:
+            raise InputError("analysis.transfer: an autoencoder needs a layer with weights before the last one.")
+        return autoencoder_of(keras.Model(model.inputs[0], layers[-1].input), input_spec)
 
     def untrained(self, data: TrainingData) -> FittedNetwork:
         with self.on_device():
@@ -151,7 +180,10 @@ class Network(Estimator):
         return fitted
 
     def release(self) -> None:
-        self._idle = []
+        with _building:
+            _idle[:] = [own for own in _idle if self._is_shared or own[0][0] != self._identity]
+        if self._pretrainer:
+            self._pretrainer.release()
 
     def build(self, problem: Problem, seed: int, weights: InitialWeights | None = None, *, mixed: bool = False) -> Any:
         shape = problem[0].shape
@@ -180,11 +212,14 @@ class Network(Estimator):
     def engine(self, problem: Problem) -> Iterator[Any]:
         """Borrow a compiled graph. There is one for each fit that runs at the same time."""
         with _building:
-            self._idle = [idle for idle in self._idle if idle[0] == problem]
-            engine = self._idle.pop()[1] if self._idle else self._compile(problem)
+            found = next((own for own in _idle if own[0] == (self._identity, problem)), None)
+            if found:
+                _idle.remove(found)
+            engine = found[1] if found else self._compile(problem)
         yield engine
         with _building:
-            self._idle.append((problem, engine))
+            _idle.append(((self._identity, problem), engine))
+            del _idle[: -3 * cores()]
 
     def _compile(self, problem: Problem) -> Any:
         # Only the graph that a GPU trains is mixed. On a CPU it gains nothing, and oneDNN can hang on it.
@@ -208,6 +243,15 @@ class Network(Estimator):
             if (rate := options.get("learning_rate")) is not None:
                 options["learning_rate"] = _schedule(**rate) if isinstance(rate, dict) else float(rate)
             return kind(**options)
+
+
+def _pretrained(pretrainer: Network, data: TrainingData) -> InitialWeights:
+    rows = np.concatenate([data.train.rows, data.unlabelled])
+    fitted = pretrainer.fit(
+        replace(without_labels(data.fold, rows, data.seed, validates=True), cancelled=data.cancelled)
+    )
+    weights = weights_of(fitted.trained().get_layer("encoder"), np.empty(0), same_target=False)
+    return replace(weights, shapes=[*weights.shapes, []])
 
 
 def _title(layer: Any) -> str:
@@ -249,8 +293,13 @@ class FittedNetwork(Fitted):
             return Prediction(outputs.argmax(axis=1), outputs)
         return self.network.objective(self.model, self.problem[1]).prediction(outputs)
 
-    def standalone(self, fold: Fold) -> Any:
+    def trained(self) -> Any:
+        """The Keras model as it was built, with the weights that it has learnt."""
         for variable, value in zip(self.model.variables, self.state, strict=True):
             variable.assign(value)
+        return self.model
+
+    def standalone(self, fold: Fold) -> Any:
+        self.trained()
         ending = self.head if self.problem[1].is_categorical else keras.layers.Rescaling(self.spread, self.centre)
         return keras.Model(self.model.inputs[0], ending(self.model.outputs[0])) if ending else self.model

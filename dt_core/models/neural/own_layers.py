@@ -27,6 +27,18 @@ class VoxelGrid(keras.layers.Layer):
 
 
 @_registered
+class TakeInput(keras.layers.Layer):
+    """One of several inputs that lie side by side, in its own shape."""
+
+    def __init__(self, start: int = 0, shape: Any = (), **options: Any) -> None:
+        super().__init__(**options)
+        self.start, self.shape = start, tuple(shape)
+
+    def call(self, inputs: Any) -> Any:
+        return ops.reshape(inputs[:, self.start : self.start + int(np.prod(self.shape))], (-1, *self.shape))
+
+
+@_registered
 class LogPower(keras.layers.Layer):
     """The logarithm of the mean square in each window: band power, after a filter."""
 
@@ -59,4 +71,4 @@ class ClassSimilarity(keras.layers.Layer):
         return sums / ops.sum(sums, axis=1, keepdims=True)
 
 
-FOR_JOBS = {"VoxelGrid": VoxelGrid, "LogPower": LogPower}
+FOR_JOBS = {"VoxelGrid": VoxelGrid, "LogPower": LogPower, "TakeInput": TakeInput}

@@ -1,7 +1,7 @@
 """The loop over epochs, with early stopping. It runs on either backend's Engine."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,10 +20,10 @@ class Schedule:
     batch_size: int
     patience: int | None
     monitor: str
-    verbose: int
-    augment: Settings
-    device: str
-    mixed_precision: bool
+    verbose: int = 0
+    augment: Settings = field(default_factory=dict)
+    device: str = "cpu"
+    mixed_precision: bool = False
     stream_above_gb: float | None = None
 
 

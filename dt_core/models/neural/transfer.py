@@ -9,19 +9,19 @@ from dt_core.models.estimator import InitialWeights
 from dt_core.models.neural.own_layers import ClassSimilarity
 
 
-def _weighted(model: Any) -> list[Any]:
+def weighted_layers(model: Any) -> list[Any]:
     return [layer for layer in model.layers if layer.weights and not isinstance(layer, ClassSimilarity)]
 
 
 def weights_of(model: Any, seen: np.ndarray, *, same_target: bool = True) -> InitialWeights:
-    layers = [layer.get_weights() for layer in _weighted(model)]
+    layers = [layer.get_weights() for layer in weighted_layers(model)]
     values = np.concatenate([array.ravel() for arrays in layers for array in arrays], dtype=np.float32)
     return InitialWeights(values, [[list(array.shape) for array in arrays] for arrays in layers], same_target, seen)
 
 
 def load_weights(model: Any, initial: InitialWeights) -> None:
     """For another target, the output layer keeps its new weights."""
-    layers, position = _weighted(model), 0
+    layers, position = weighted_layers(model), 0
     advice = "Give this job the model that was saved; its layers are in that job's job_resolved.json."
     if len(layers) != len(initial.shapes):
         raise InputError(f"the saved model has {len(initial.shapes)} layers with weights, not {len(layers)}. {advice}")
@@ -42,7 +42,7 @@ def freeze(model: Any, which: bool | int | list[str]) -> None:
     if isinstance(which, list):
         layers = [named_layer(model, name) for name in which]
     else:
-        layers = _weighted(model)[: -1 if which is True else which]
+        layers = weighted_layers(model)[: -1 if which is True else which]
     for layer in layers:
         layer.trainable = False
     if which and not model.trainable_variables:

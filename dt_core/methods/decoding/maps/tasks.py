@@ -25,7 +25,8 @@ from dt_core.spaces.places import NO_FEATURE, Places
 from dt_core.splits.schemes import Split
 from dt_core.stats.metrics import mean_where_defined
 from dt_core.stats.scoring import Tested, goodness, view_scores
-from dt_core.steps.fitted import FittedStep, Side, apply_all, run_steps
+from dt_core.steps.fitted import FittedStep, Side, apply_all
+from dt_core.steps.running import run_steps
 from dt_core.steps.scale import Scale, feature_pools
 
 _MOST_PLACES = 256
@@ -236,7 +237,7 @@ class _Sites:
             Side(values[rows], labels[rows], rows, loop.step_inputs.confounds[rows])
             for rows in (split.train, split.validation, split.test)
         ]
-        sides = run_steps(self._steps, sides, loop.part.layout, loop.step_inputs, loop.random("steps", *purpose))[0]
+        sides = run_steps(self._steps, sides, loop.part.layout, loop.step_inputs, loop.random("steps", *purpose)).sides
         values[:] = 0
         for side in sides:
             values[side.rows] = side.values

@@ -1,0 +1,1 @@
+"""Steps that need a network. Keras and PyTorch load only when one is run."""
